@@ -1,0 +1,1 @@
+"""Semiparametric regression with R's formulas and mgcv's numbers."""

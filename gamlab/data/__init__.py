@@ -1,0 +1,1 @@
+"""Rows of data: reading, cleaning and partitions."""

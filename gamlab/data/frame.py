@@ -1,0 +1,77 @@
+"""The evaluated variables of a model, for some rows: R's model frame."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pandas as pd
+
+from gamlab.arrays import Array
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Complete, finite rows.
+
+    Attributes
+    ----------
+    index : pandas.Index
+        The user's labels of the rows.
+    values : dict
+        By variable name: float64 of shape (n,) or (n, columns), or for a factor integer codes, where -1
+        is a level of a random effect that training did not see. Arrays may be views of the user's data,
+        so nothing writes to them. Training frames hold the response too.
+    weights : ndarray or None
+        Positive prior weights. None stands for ones.
+    offset : ndarray or None
+        Shape (predictors, n): the sum of each predictor's offsets. None stands for zeros.
+    """
+
+    index: pd.Index
+    values: dict[str, Array]
+    weights: Array | None = None
+    offset: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def take(self, rows: slice | Array) -> Frame:
+        """The rows at these positions."""
+        return Frame(
+            self.index[rows],
+            {name: values[rows] for name, values in self.values.items()},
+            None if self.weights is None else self.weights[rows],
+            None if self.offset is None else self.offset[:, rows],
+        )
+
+    def chunks(self, rows: int) -> Iterator[Frame]:
+        """Consecutive views of nearly equal length, at most `rows`. An empty frame has none."""
+        count = -(-len(self) // rows)
+        for chunk in range(count):
+            yield self.take(slice(chunk * len(self) // count, (chunk + 1) * len(self) // count))
+
+
+@dataclass(frozen=True)
+class Variable:
+    """What training learned about one expression of the formula, such as ``log(x)`` or ``C(zone)``.
+
+    Attributes
+    ----------
+    name : str
+        The expression as it is shown, and its key in a `Frame`.
+    sources : tuple of str
+        The data columns that it reads.
+    levels : tuple or None
+        A factor's levels, in the order of their codes. None for a number.
+    ordered : bool
+        Whether the factor is ordered.
+    suffixes : tuple of str or None
+        For a variable with several columns, such as ``poly(x, 2)``, what each adds to the name.
+    """
+
+    name: str
+    sources: tuple[str, ...]
+    levels: tuple[str | int | float | bool, ...] | None = None
+    ordered: bool = False
+    suffixes: tuple[str, ...] | None = None

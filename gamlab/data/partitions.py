@@ -1,0 +1,100 @@
+"""Rows held in parts, which the rest of gamlab sees only through map and reduce."""
+
+from __future__ import annotations
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.threads import parallel_map
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class Ordered(Protocol):
+    """Sorted values, or rows in lexicographic order, read by position. An array is one."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, positions: Array, /) -> Array: ...
+
+
+class Partitions(ABC, Generic[T]):
+    """The parts of a data set. Functions go to the parts, and only small results come back."""
+
+    @abstractmethod
+    def map(self, function: Callable[[T], U]) -> Partitions[U]:
+        """Transform each part, where it lives."""
+
+    @abstractmethod
+    def split(self, function: Callable[[T], Iterable[U]]) -> Partitions[U]:
+        """Turn each part into several."""
+
+    @abstractmethod
+    def join(self, other: Partitions[U]) -> Partitions[tuple[T, U]]:
+        """Pair the parts with those of another set that was mapped from the same source."""
+
+    @abstractmethod
+    def reduce(self, function: Callable[[T], U], combine: Callable[[U, U], U]) -> U:
+        """Summarize each part, and combine the summaries in the order of the parts."""
+
+    @abstractmethod
+    def ordered(self: Partitions[Array], *, distinct: bool) -> Ordered:
+        """Sort the values (or rows) of all parts together, with or without their repeats."""
+
+    def total(self, function: Callable[[T], Any]) -> Any:
+        """Add up `function` over the parts. Tuples are added entry by entry."""
+        return self.reduce(function, add)
+
+    def gather(self, function: Callable[[T], U]) -> list[U]:
+        """List `function` of each part."""
+        return self.reduce(lambda part: [function(part)], operator.add)
+
+
+class LocalPartitions(Partitions[T]):
+    """Parts in this process's memory, worked on by its threads."""
+
+    def __init__(self, parts: Sequence[T]) -> None:
+        self.parts = parts
+
+    def map(self, function: Callable[[T], U]) -> LocalPartitions[U]:
+        return LocalPartitions(list(parallel_map(function, self.parts)))
+
+    def split(self, function: Callable[[T], Iterable[U]]) -> LocalPartitions[U]:
+        return LocalPartitions([piece for part in self.parts for piece in function(part)])
+
+    def join(self, other: Partitions[U]) -> LocalPartitions[tuple[T, U]]:
+        assert isinstance(other, LocalPartitions)
+        return LocalPartitions(list(zip(self.parts, other.parts, strict=True)))
+
+    def reduce(self, function: Callable[[T], U], combine: Callable[[U, U], U]) -> U:
+        return reduce(combine, parallel_map(function, self.parts))
+
+    def ordered(self: LocalPartitions[Array], *, distinct: bool) -> Array:
+        values = self.parts[0] if len(self.parts) == 1 else np.concatenate(self.parts)
+        return sort_rows(values, distinct=distinct)
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add two summaries: numbers, arrays, or tuples of them."""
+    if not isinstance(left, tuple):
+        return None if left is None else left + right
+    entries = map(add, left, right)
+    return left._make(entries) if hasattr(left, "_make") else tuple(entries)
+
+
+def sort_rows(values: Array, *, distinct: bool) -> Array:
+    """Sort a vector, or the rows of a matrix with its first column varying slowest."""
+    values = np.sort(values) if values.ndim == 1 else values[np.lexsort(values.T[::-1])]
+    if not distinct or len(values) < 2:
+        return values
+    changes = values[1:] != values[:-1]
+    if values.ndim == 2:
+        changes = changes.any(axis=1)
+    return values if changes.all() else values[np.concatenate([[True], changes])]

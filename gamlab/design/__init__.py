@@ -1,0 +1,1 @@
+"""Terms, constraints and penalty structure."""

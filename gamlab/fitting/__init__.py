@@ -1,0 +1,1 @@
+"""Penalized IRLS, smoothness selection and backfitting."""

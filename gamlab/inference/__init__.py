@@ -1,0 +1,1 @@
+"""Tests, collinearity, effects and resampling."""

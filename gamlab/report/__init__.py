@@ -1,0 +1,1 @@
+"""Summaries, plots, saving and the bridge to R."""

@@ -1,0 +1,1 @@
+"""Local smoothers and density estimators."""
