@@ -1,34 +1,28 @@
-"""What the fitting loop asks of a response distribution."""
+"""What the fitting loop and the results ask of a response distribution."""
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from dataclasses import dataclass, field, fields
+from numbers import Real
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
+from gamlab.data.partitions import Partitions
+from gamlab.errors import GamlabError
+from gamlab.families.links import LINKS, Link
+from gamlab.families.response import Observations, prior_weights, read_numbers, require_numbers
 
+__all__ = ["Derivatives", "Distribution", "Family", "Observations"]
 
-@dataclass(frozen=True)
-class Observations:
-    """Responses as the likelihood reads them.
+RESIDUAL_KINDS = ("response", "pearson", "deviance", "working")
 
-    Attributes
-    ----------
-    y : ndarray
-        Shape (n,). Proportions for a binomial response, and codes from zero for categories.
-    weights : ndarray
-        Shape (n,). Prior weights, times the trials of a ``cbind`` response.
-    trials : ndarray or None
-        The trials of a ``cbind`` response.
-    """
-
-    y: Array
-    weights: Array
-    trials: Array | None = None
+#: Decorates methods that meet invalid predictors in the normal course of a fit.
+quietly = np.errstate(all="ignore")
 
 
 class Derivatives(NamedTuple):
@@ -38,20 +32,90 @@ class Derivatives(NamedTuple):
     gradient: Array
     hessian: Array
 
+    @classmethod
+    def single(cls, loss: float, gradient: Array, hessian: Array) -> Derivatives:
+        """The derivatives in one predictor, from vectors. A loss that is no number becomes infinite."""
+        return cls(finite_or_inf(loss), gradient[None], hessian[None, None])
+
+
+class Distribution(Protocol):
+    """Each row's distribution, with the methods of a frozen one from `scipy.stats`."""
+
+    def cdf(self, y: Array, /) -> Array: ...
+
+    def ppf(self, p: Array, /) -> Array: ...
+
+    def rvs(self, *, size: int, random_state: np.random.Generator) -> Array: ...
+
 
 class Family(ABC):
     """A likelihood, written as ``saturated(scale) - loss(eta) / scale``.
 
-    Families are frozen dataclasses. Linear predictors `eta` have shape (K, n), and K is 1 for most.
-    Methods see one block of rows at a time, so whatever they sum must add up over blocks.
+    Families are frozen dataclasses. Their positional fields are R's arguments, and their keyword-only fields
+    hold what they learn from data. Linear predictors `eta` have shape (K, n), and K is 1 for most.
+    Methods see one block of rows at a time, so whatever they sum must add up over blocks. The arrays that
+    they return may share memory with each other or with the arguments, so callers never write to them.
     """
 
     #: R's name, such as "Gamma".
     name: ClassVar[str]
+    #: The names of the links that it accepts.
+    allowed_links: ClassVar[tuple[str, ...]]
     #: Whether the scale is 1 rather than estimated.
     scale_known: ClassVar[bool] = True
     #: Whether mgcv counts it among the extended or general families, which have no GCV.
     extended: ClassVar[bool] = False
+    #: Whether the reported scale is the criterion's, rather than Fletcher's estimate.
+    reports_criterion_scale: ClassVar[bool] = False
+    #: Whether an adjusted R-squared means anything.
+    has_rsquared: ClassVar[bool] = True
+    #: Whether some responses have positive probability, so that `cdf` jumps.
+    is_discrete: ClassVar[bool] = False
+
+    link: Any
+
+    def __post_init__(self) -> None:
+        self._check_link(self.link)
+
+    def _check_link(self, link: object) -> None:
+        if not isinstance(link, str) or link not in self.allowed_links:
+            choices = ", ".join(map(repr, self.allowed_links))
+            raise GamlabError(f"The {self.name} family has no link {link!r}. Choose from {choices}.")
+
+    def _check_number(self, argument: str, lower: float = -math.inf, upper: float = math.inf) -> None:
+        """Require an argument to lie strictly between two limits, and store it as a plain float."""
+        value = getattr(self, argument)
+        if isinstance(value, bool) or not isinstance(value, Real) or not lower < float(value) < upper:
+            limits = [f" above {lower:g}"] * (lower > -math.inf) + [f" below {upper:g}"] * (upper < math.inf)
+            raise GamlabError(
+                f"{self.name}: {argument} must be a number{' and'.join(limits)}, not {value!r}."
+            )
+        object.__setattr__(self, argument, float(value))
+
+    # Description
+
+    @property
+    def links(self) -> tuple[Link, ...]:
+        """The link of each predictor."""
+        return (LINKS[self.link],)
+
+    @property
+    def label(self) -> str:
+        """The name that mgcv's summary prints."""
+        return self.name
+
+    @classmethod
+    def arguments(cls) -> tuple[str, ...]:
+        """The names of R's arguments, in order, with underscores for dots."""
+        return tuple(entry.name for entry in fields(cls) if not entry.kw_only)  # type: ignore[arg-type]
+
+    def to_r(self) -> str:
+        """The R call that fits this family afresh."""
+        given = {name.replace("_", "."): getattr(self, name) for name in self.arguments()}
+        listed = ", ".join(
+            f"{name}={_r_literal(value)}" for name, value in given.items() if value is not None
+        )
+        return f"{self.name}({listed})"
 
     @property
     def n_predictors(self) -> int:
@@ -68,10 +132,17 @@ class Family(ABC):
         """Whether `information` equals the Hessian of the loss."""
         return False
 
+    # The family's own parameters
+
     @property
     def free_params(self) -> Array:
         """The family's own estimated parameters, on mgcv's unbounded working scale."""
         return np.empty(0)
+
+    @property
+    def free_bounds(self) -> tuple[Array, Array]:
+        """The least and greatest `free_params` worth trying. The likelihood is still smooth at them."""
+        return np.empty(0), np.empty(0)
 
     def with_free_params(self, values: Array) -> Self:
         """The same family at other values of `free_params`."""
@@ -81,6 +152,30 @@ class Family(ABC):
     def params(self) -> dict[str, float]:
         """The family's own parameters by name, as mgcv's ``getTheta(TRUE)`` gives them."""
         return {}
+
+    # The response
+
+    def prepare(self, frames: Partitions[Frame], response: Variable) -> Self:
+        """Check the whole response, and return the family ready to be fitted to it."""
+        self.validate(frames, response)
+        return self._learn(frames.map(lambda frame: self.observe(frame, response)))
+
+    def validate(self, frames: Partitions[Frame], response: Variable) -> None:
+        """Raise a `DataError` if the family cannot describe the response."""
+        require_numbers(frames, response, self.name)
+
+    def _learn(self, parts: Partitions[Observations]) -> Self:
+        return self
+
+    def observe(self, frame: Frame, response: Variable) -> Observations:
+        """Read the response from a frame."""
+        return Observations(read_numbers(frame, response), prior_weights(frame))
+
+    def event(self, response: Variable) -> str | int | float | bool | None:
+        """The label that counts as a success, if there is one."""
+        return None
+
+    # Fitting
 
     @abstractmethod
     def start(self, observed: Observations) -> Array:
@@ -94,26 +189,140 @@ class Family(ABC):
     def hessian_slope(self, observed: Observations, eta: Array) -> Array:
         """The third derivatives of the loss, of shape (K, K, K, n)."""
 
-    @abstractmethod
     def information(self, observed: Observations, eta: Array) -> Array:
         """The weights behind the covariance and edf, of shape (K, K, n): Fisher's, where mgcv uses them."""
+        return self.derivatives(observed, eta).hessian
+
+    def scoring_weights(self, observed: Observations, eta: Array) -> Array:
+        """Weights that are never indefinite, of shape (K, K, n), for steps far from the optimum."""
+        return self.information(observed, eta)
 
     def information_slope(self, observed: Observations, eta: Array) -> Array:
         """The derivative of `information`, of shape (K, K, K, n). Only GCV needs it."""
-        raise NotImplementedError
+        raise GamlabError(f'The {self.name} family has no GCV or UBRE score. Use method="REML" or "ML".')
 
-    @abstractmethod
     def saturated(self, observed: Observations, scale: float) -> Array:
         """The part of the log likelihood free of `eta`, with its two derivatives in the log of the scale."""
+        return np.zeros(3)
 
-    @abstractmethod
+    # Results
+
+    @quietly
     def mean(self, eta: Array) -> Array:
         """Predictions on the response scale, of shape (columns, n), as mgcv's ``type="response"``."""
+        return np.stack([link.inverse(row) for link, row in zip(self.links, eta, strict=True)])
+
+    @quietly
+    def mean_slope(self, eta: Array) -> Array:
+        """The derivatives of `mean` in each predictor, of shape (columns, K, n)."""
+        slopes = np.stack([link.inverse_deriv(row) for link, row in zip(self.links, eta, strict=True)])
+        return np.eye(len(eta))[:, :, None] * slopes
+
+    def fitted(self, eta: Array) -> Array:
+        """mgcv's fitted values, of shape (K, n)."""
+        return self.mean(eta)
+
+    def variance(self, eta: Array) -> Array:
+        """The variance of each response, at unit weight and scale."""
+        raise GamlabError(f"The categories of the {self.name} family have no variance.")
 
     @abstractmethod
     def unit_deviance(self, observed: Observations, eta: Array) -> Array:
         """Each row's weighted deviance."""
 
+    def residuals(self, observed: Observations, eta: Array, kind: str) -> Array:
+        """Each row's "response", "pearson", "deviance" or "working" residual."""
+        if kind not in RESIDUAL_KINDS:
+            raise GamlabError(f"There are no {kind!r} residuals. Choose from {', '.join(RESIDUAL_KINDS)}.")
+        if kind == "working":
+            return self._working_residuals(observed, eta)
+        raw = self._response_residuals(observed, eta)
+        if kind == "pearson":
+            return raw * np.sqrt(observed.weights / self.variance(eta))
+        if kind == "deviance":
+            return np.copysign(np.sqrt(np.maximum(self.unit_deviance(observed, eta), 0)), raw)
+        return raw
+
+    def _response_residuals(self, observed: Observations, eta: Array) -> Array:
+        return observed.y - self.links[0].inverse(eta[0])
+
+    def _working_residuals(self, observed: Observations, eta: Array) -> Array:
+        return self._response_residuals(observed, eta) / self.links[0].inverse_deriv(eta[0])
+
+    def pearson_sums(self, observed: Observations, eta: Array) -> Array:
+        """Pearson's statistic, and the sum of ``V'(mu) (y - mu) / V(mu)`` that corrects it in Fletcher's scale."""
+        return np.array([np.square(self.residuals(observed, eta, "pearson")).sum(), 0.0])
+
+    def log_likelihood(self, observed: Observations, eta: Array, scale: float) -> float:
+        """The sum behind mgcv's ``logLik``, at the scale that `likelihood_scale` picks."""
+        return float(self.saturated(observed, scale)[0] - self.derivatives(observed, eta).loss / scale)
+
+    def likelihood_scale(
+        self, deviance: float, nobs: int, criterion_scale: float | None, reported_scale: float
+    ) -> float:
+        """The scale that mgcv's ``logLik`` uses. Under GCV and UBRE, `criterion_scale` is None."""
+        if self.scale_known:
+            return 1.0
+        return reported_scale if criterion_scale is None else criterion_scale
+
+    @property
+    def likelihood_df(self) -> int:
+        """How many estimated parameters the family adds to the degrees of freedom of ``logLik``."""
+        return len(self.free_params) + (not self.scale_known)
+
+    def needs_null_fit(self, has_offset: bool) -> bool:
+        """Whether the null deviance is that of an intercept refitted at the final family parameters.
+
+        If not, it is the total of `null_deviance`.
+        """
+        return has_offset
+
+    def null_sums(self, observed: Observations) -> Array:
+        """The sums over all rows that `null_deviance` needs."""
+        return np.array([observed.weights.sum(), observed.total(observed.y)])
+
+    def null_deviance(self, observed: Observations, eta: Array, sums: Array) -> float:
+        """These rows' share of the null deviance, given the fitted `eta` and the total of `null_sums`."""
+        return self.deviance_at_mean(observed, sums[1] / sums[0])
+
+    @quietly
+    def deviance_at_mean(self, observed: Observations, mean: float) -> float:
+        """The deviance when every row has the same mean."""
+        eta = np.broadcast_to(self.links[0].link(np.array([mean])), (1, len(observed.y)))
+        return float(self.unit_deviance(observed, eta).sum())
+
+    # Simulation
+
     @abstractmethod
-    def observe(self, frame: Frame, response: Variable) -> Observations:
-        """Read the response from a frame."""
+    def distribution(self, eta: Array, weights: Array, scale: float) -> Distribution:
+        """The distribution of each row's response, coded as in `Observations`."""
+
+    def sample(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
+        """Draw a response for each row."""
+        draws = self.distribution(eta, weights, scale).rvs(size=eta.shape[1], random_state=rng)
+        return np.asarray(draws, dtype=float)
+
+    def cdf(self, y: Array, eta: Array, weights: Array, scale: float, *, left: bool = False) -> Array:
+        """The probability of a response up to `y`, or with `left` of one strictly below it."""
+        return self.distribution(eta, weights, scale).cdf(np.nextafter(y, -np.inf) if left else y)
+
+    def quantile(self, p: Array | float, eta: Array, weights: Array, scale: float) -> Array:
+        """The least response whose `cdf` reaches `p`."""
+        return self.distribution(eta, weights, scale).ppf(np.broadcast_to(p, eta.shape[1]))
+
+
+def learned(default: Any) -> Any:
+    """A field that `Family.prepare` or the fit sets, and that is no argument of R's."""
+    return field(default=default, kw_only=True, repr=False)
+
+
+def finite_or_inf(loss: float) -> float:
+    """The loss, or infinity if it is no number."""
+    return float(loss) if math.isfinite(loss) else math.inf
+
+
+def _r_literal(value: object) -> str:
+    if isinstance(value, tuple):
+        maker = "list" if isinstance(value[0], str) else "c"
+        return f"{maker}({', '.join(map(_r_literal, value))})"
+    return f'"{value}"' if isinstance(value, str) else repr(value).removesuffix(".0")

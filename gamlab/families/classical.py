@@ -1,0 +1,292 @@
+"""The families whose variance is a power of the mean."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.data.frame import Frame, Variable
+from gamlab.data.partitions import Partitions
+from gamlab.errors import DataError, GamlabError, warn
+from gamlab.families.base import Distribution, Family, Observations, learned
+from gamlab.families.exponential import ExponentialFamily, Means, Slope, normal_saturated
+from gamlab.families.links import LINKS, POWER_LINKS, PROBABILITY_LINKS
+from gamlab.families.response import describe_rows, read_numbers, refuse_rows, require_numbers, weighted_mean
+from gamlab.families.special import (
+    LOG_2PI,
+    log_peak_probability,
+    poisson_divergence,
+    stirling_error,
+    stirling_error_slopes,
+)
+
+
+class Quasi(Family):
+    """A mean and variance with an estimated scale, but no distribution."""
+
+    scale_known = False
+
+    def saturated(self, observed: Observations, scale: float) -> Array:
+        return normal_saturated(observed, scale)
+
+    def log_likelihood(self, observed: Observations, eta: Array, scale: float) -> float:
+        return np.nan
+
+    def distribution(self, eta: Array, weights: Array, scale: float) -> Distribution:
+        raise GamlabError(
+            f"The {self.name} family gives a mean and a variance but no distribution, so it has no draws, "
+            'quantiles or prediction intervals. Use a family that has one, such as "nb", "tw" or "betar".'
+        )
+
+
+class PowerVariance(ExponentialFamily):
+    """A family with variance ``mu ** power``."""
+
+    allowed_links = POWER_LINKS
+    scale_known = False
+
+    if TYPE_CHECKING:
+
+        @property
+        def power(self) -> float: ...
+
+    def _variance(self, at: Means) -> Array:
+        return _power(at.mu, self.power)
+
+    def _variance_slopes(self, at: Means) -> Iterator[Slope]:
+        p = self.power
+        yield p * _power(at.mu, p - 1) if p not in (0, 1) else p
+        yield p * (p - 1) * _power(at.mu, p - 2) if p not in (0, 1) else 0
+
+    def _natural_slopes(self, at: Means, mu_1: Array, later: Iterator[Array]) -> Iterator[Array]:
+        if self.link != "log":
+            yield from super()._natural_slopes(at, mu_1, later)
+            return
+        rate = 1 - self.power
+        u = _power(at.mu, rate)
+        yield u
+        yield rate * u
+        yield rate * rate * u
+
+    def start(self, observed: Observations) -> Array:
+        return self.links[0].link(observed.y)[None]
+
+
+@dataclass(frozen=True)
+class Gaussian(PowerVariance):
+    """Normal responses. R's ``gaussian``.
+
+    Parameters
+    ----------
+    link : str
+        The link, by R's name.
+    """
+
+    link: str = "identity"
+    typical_size: float = learned(1.0)
+
+    name = "gaussian"
+    allowed_links = tuple(LINKS)
+    canonical = ("identity", 1.0)
+    power = 0
+
+    @property
+    def is_least_squares(self) -> bool:
+        return self.link == "identity"
+
+    def _learn(self, parts: Partitions[Observations]) -> Self:
+        return (
+            self if self.is_least_squares else replace(self, typical_size=weighted_mean(parts, np.abs) or 1.0)
+        )
+
+    def start(self, observed: Observations) -> Array:
+        return self.links[0].link(means_near(observed.y, self.link, self.typical_size))[None]
+
+    def _is_valid(self, at: Means) -> bool:
+        return True
+
+    def _half_deviance(self, observed: Observations, at: Means) -> Array:
+        return 0.5 * np.square(observed.y - at.mu)
+
+    def saturated(self, observed: Observations, scale: float) -> Array:
+        return normal_saturated(observed, 2 * np.pi * scale)
+
+    def likelihood_scale(
+        self, deviance: float, nobs: int, criterion_scale: float | None, reported_scale: float
+    ) -> float:
+        return deviance / nobs
+
+    def distribution(self, eta: Array, weights: Array, scale: float) -> Distribution:
+        from scipy import stats
+
+        return stats.norm(self.mean(eta)[0], np.sqrt(scale / weights))
+
+
+@dataclass(frozen=True)
+class Poisson(PowerVariance):
+    """Counts whose variance is their mean. R's ``poisson``.
+
+    Parameters
+    ----------
+    link : str
+        The link, by R's name.
+    """
+
+    link: str = "log"
+
+    name = "poisson"
+    scale_known = True
+    is_discrete = True
+    canonical = ("log", 1.0)
+    power = 1
+
+    def validate(self, frames: Partitions[Frame], response: Variable) -> None:
+        require_non_negative(frames, response, self.name)
+        if self.scale_known and (rows := describe_rows(frames, response, lambda y: y != np.rint(y))):
+            warn(
+                f"The response {response.name!r} is not a whole number in {rows}, so the Poisson likelihood "
+                'is only nominal. Model counts with an offset for exposure, or use family="quasipoisson".'
+            )
+
+    def start(self, observed: Observations) -> Array:
+        return self.links[0].link(observed.y + 0.1)[None]
+
+    def _half_deviance(self, observed: Observations, at: Means) -> Array:
+        return poisson_divergence(observed.y, at.mu)
+
+    def saturated(self, observed: Observations, scale: float) -> Array:
+        counts, weights = observed.tally
+        return np.array([weights @ log_peak_probability(counts), 0.0, 0.0])
+
+    def distribution(self, eta: Array, weights: Array, scale: float) -> Distribution:
+        from scipy import stats
+
+        return stats.poisson(self.mean(eta)[0])
+
+
+@dataclass(frozen=True)
+class QuasiPoisson(Quasi, Poisson):
+    """Non-negative responses whose variance is proportional to their mean. R's ``quasipoisson``."""
+
+    name = "quasipoisson"
+
+
+class PositiveFamily(PowerVariance):
+    """A family of positive responses."""
+
+    def validate(self, frames: Partitions[Frame], response: Variable) -> None:
+        require_numbers(frames, response, self.name)
+        remedy = (
+            f'The {self.name} family needs positive values. Drop those rows, or use family="tw" for zeros.'
+        )
+        refuse_rows(frames, response, lambda y: y <= 0, "is zero or negative", remedy)
+
+
+@dataclass(frozen=True)
+class Gamma(PositiveFamily):
+    """Positive responses with a constant coefficient of variation. R's ``Gamma``.
+
+    Parameters
+    ----------
+    link : str
+        The link, by R's name.
+    """
+
+    link: str = "inverse"
+
+    name = "Gamma"
+    canonical = ("inverse", -1.0)
+    power = 2
+
+    def _half_deviance(self, observed: Observations, at: Means) -> Array:
+        ratio = observed.y / at.mu
+        return ratio - 1 - np.log(ratio)
+
+    def saturated(self, observed: Observations, scale: float) -> Array:
+        shape, copies = observed.weights / scale, 1
+        if observed.is_unweighted:
+            shape, copies = np.array([1 / scale]), len(observed.y)
+        first, second = stirling_error_slopes(shape)
+        correction = copies * np.array([-stirling_error(shape).sum(), first.sum(), -second.sum()])
+        return normal_saturated(observed, 2 * np.pi * scale, -observed.log_y_sum) + correction
+
+    def log_likelihood(self, observed: Observations, eta: Array, scale: float) -> float:
+        # mgcv's logLik counts a weight as copies of the row, though its criteria count it as a precision.
+        peak = -(LOG_2PI + np.log(scale)) / 2 - stirling_error(1 / scale) - np.log(observed.y)
+        return observed.total(peak - self._half_deviance(observed, self._means(eta)) / scale)
+
+    def distribution(self, eta: Array, weights: Array, scale: float) -> Distribution:
+        from scipy import stats
+
+        return stats.gamma(weights / scale, scale=self.mean(eta)[0] * scale / weights)
+
+
+@dataclass(frozen=True)
+class InverseGaussian(PositiveFamily):
+    """Positive responses whose variance grows as the cube of the mean. R's ``inverse.gaussian``.
+
+    Parameters
+    ----------
+    link : str
+        The link, by R's name.
+    """
+
+    link: str = "1/mu^2"
+
+    name = "inverse.gaussian"
+    canonical = ("1/mu^2", -0.5)
+    power = 3
+
+    def _half_deviance(self, observed: Observations, at: Means) -> Array:
+        return np.square(observed.y / at.mu - 1) / (2 * observed.y)
+
+    def saturated(self, observed: Observations, scale: float) -> Array:
+        return normal_saturated(observed, 2 * np.pi * scale, -1.5 * observed.log_y_sum)
+
+    def log_likelihood(self, observed: Observations, eta: Array, scale: float) -> float:
+        # mgcv's logLik counts weights as copies, and takes the deviance to be the scale times their sum.
+        return -0.5 * observed.total(1 + LOG_2PI + np.log(scale) + 3 * np.log(observed.y))
+
+    def distribution(self, eta: Array, weights: Array, scale: float) -> Distribution:
+        from scipy import stats
+
+        return stats.invgauss(self.mean(eta)[0] * scale / weights, scale=weights / scale)
+
+
+def means_near(y: Array, link: str, typical_size: float) -> Array:
+    """Means that the link accepts, close to responses that may have any sign."""
+    if link == "identity":
+        return y
+    if link in PROBABILITY_LINKS:
+        return np.clip(y, 0.05, 0.95)
+    least = 0.1 * typical_size
+    return np.copysign(np.maximum(np.abs(y), least), y) if link == "inverse" else np.maximum(y, least)
+
+
+def require_non_negative(frames: Partitions[Frame], response: Variable, family: str) -> None:
+    """Refuse a response that is ever negative, or always zero."""
+    require_numbers(frames, response, family)
+    remedy = (
+        f'The {family} family needs values of zero or more. Correct those rows, or use family="gaussian".'
+    )
+    refuse_rows(frames, response, lambda y: y < 0, "is negative", remedy)
+    if not frames.total(lambda frame: int(read_numbers(frame, response).any())):
+        raise DataError(
+            f"The response {response.name!r} is zero in every row, so the {family} family has no mean to "
+            "estimate. Include rows with positive values."
+        )
+
+
+def _power(base: Array, exponent: float) -> Array:
+    """``base ** exponent``, avoiding NumPy's slow general power."""
+    if exponent < 0:
+        return 1 / _power(base, -exponent)
+    if exponent == 0:
+        return np.ones_like(base)
+    if exponent == int(exponent):
+        return base if exponent == 1 else base * _power(base, exponent - 1)
+    return np.exp(exponent * np.log(base))

@@ -1,0 +1,228 @@
+"""Link functions, with the derivatives of their inverses."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+from scipy import special
+
+from gamlab.arrays import Array
+
+# Means stay above about exp(-_FAR), so that their squares and reciprocals are still numbers.
+_FAR = 300.0
+
+
+class Link(ABC):
+    """A monotone map from the mean to the linear predictor."""
+
+    name: str
+
+    @abstractmethod
+    def link(self, mu: Array) -> Array:
+        """The linear predictor at these means."""
+
+    @abstractmethod
+    def inverse(self, eta: Array) -> Array:
+        """The mean at these linear predictors, or NaN where there is none."""
+
+    @abstractmethod
+    def slopes(self, eta: Array, mu: Array) -> Iterator[Array]:
+        """Yield three derivatives of `inverse`, each on demand, given ``mu = inverse(eta)``."""
+
+    def inverse_deriv(self, eta: Array, order: int = 1) -> Array:
+        """The first, second or third derivative of `inverse`."""
+        slopes = self.slopes(eta, self.inverse(eta))
+        return [next(slopes) for _ in range(order)][-1]
+
+    def tails(self, eta: Array) -> tuple[Array, Array]:
+        """The mean and one minus the mean, each to full precision."""
+        mu = self.inverse(eta)
+        return mu, 1 - mu
+
+    def __repr__(self) -> str:
+        return f"<{self.name} link>"
+
+
+class Identity(Link):
+    name = "identity"
+
+    def link(self, mu: Array) -> Array:
+        return mu
+
+    def inverse(self, eta: Array) -> Array:
+        return eta
+
+    def slopes(self, eta: Array, mu: Array) -> Iterator[Array]:
+        for value in (1.0, 0.0, 0.0):
+            yield np.full(np.shape(eta), value)
+
+
+class Log(Link):
+    name = "log"
+
+    def link(self, mu: Array) -> Array:
+        return np.log(mu)
+
+    def inverse(self, eta: Array) -> Array:
+        return np.exp(np.maximum(eta, -_FAR))
+
+    def slopes(self, eta: Array, mu: Array) -> Iterator[Array]:
+        return iter((mu, mu, mu))
+
+
+@dataclass(frozen=True, repr=False)
+class Power(Link):
+    """The link ``mu ** exponent``."""
+
+    name: str
+    exponent: float
+
+    def link(self, mu: Array) -> Array:
+        return mu**self.exponent
+
+    def inverse(self, eta: Array) -> Array:
+        if self.exponent == -1:
+            return 1 / eta
+        return np.where(eta > 0, eta, np.nan) ** (1 / self.exponent)
+
+    def slopes(self, eta: Array, mu: Array) -> Iterator[Array]:
+        for order in count():
+            mu = (1 / self.exponent - order) * mu / eta
+            yield mu
+
+
+class Logit(Link):
+    name = "logit"
+
+    def link(self, mu: Array) -> Array:
+        return np.log(mu / (1 - mu))
+
+    def inverse(self, eta: Array) -> Array:
+        return 1 / (1 + self._odds_against(eta))
+
+    def tails(self, eta: Array) -> tuple[Array, Array]:
+        odds = self._odds_against(eta)
+        mu = 1 / (1 + odds)
+        return mu, odds * mu
+
+    def slopes(self, eta: Array, mu: Array) -> Iterator[Array]:
+        first = self._odds_against(eta) * mu * mu
+        yield first
+        yield first * (1 - 2 * mu)
+        yield first * (1 - 6 * first)
+
+    @staticmethod
+    def _odds_against(eta: Array) -> Array:
+        return np.exp(-np.clip(eta, -_FAR, _FAR))
+
+
+class Probit(Link):
+    name = "probit"
+    _far = np.sqrt(2 * _FAR)
+
+    def link(self, mu: Array) -> Array:
+        return special.ndtri(mu)
+
+    def inverse(self, eta: Array) -> Array:
+        return special.ndtr(np.maximum(eta, -self._far))
+
+    def tails(self, eta: Array) -> tuple[Array, Array]:
+        small = self.inverse(-np.abs(eta))
+        gap = 1 - 2 * small
+        return small + gap * (eta > 0), small + gap * (eta < 0)
+
+    def slopes(self, eta: Array, mu: Array) -> Iterator[Array]:
+        eta = np.clip(eta, -self._far, self._far)
+        square = eta * eta
+        first = np.exp(-0.5 * square) / np.sqrt(2 * np.pi)
+        yield first
+        yield -eta * first
+        yield (square - 1) * first
+
+
+class CLogLog(Link):
+    name = "cloglog"
+
+    def link(self, mu: Array) -> Array:
+        return np.log(-np.log1p(-mu))
+
+    def inverse(self, eta: Array) -> Array:
+        return -np.expm1(-self._hazard(eta))
+
+    def tails(self, eta: Array) -> tuple[Array, Array]:
+        log_survival = -self._hazard(eta)
+        return -np.expm1(log_survival), np.exp(log_survival)
+
+    def slopes(self, eta: Array, mu: Array) -> Iterator[Array]:
+        hazard = self._hazard(eta)
+        first = hazard * np.exp(-hazard)
+        yield first
+        yield first * (1 - hazard)
+        yield first * (1 + hazard * (hazard - 3))
+
+    @staticmethod
+    def _hazard(eta: Array) -> Array:
+        return np.exp(np.clip(eta, -_FAR, np.log(_FAR)))
+
+
+class Cauchit(Link):
+    name = "cauchit"
+
+    def link(self, mu: Array) -> Array:
+        return np.tan(np.pi * (mu - 0.5))
+
+    def inverse(self, eta: Array) -> Array:
+        return np.arctan2(1, -eta) / np.pi
+
+    def tails(self, eta: Array) -> tuple[Array, Array]:
+        return self.inverse(eta), self.inverse(-eta)
+
+    def slopes(self, eta: Array, mu: Array) -> Iterator[Array]:
+        decay = 1 / (1 + eta * eta)
+        first = decay / np.pi
+        yield first
+        yield -2 * eta * decay * first
+        yield (6 - 8 * decay) * decay * first
+
+
+@dataclass(frozen=True, repr=False)
+class LogB(Link):
+    """The link ``log(1 / mu - b)`` of a precision, which keeps the standard deviation above `b`."""
+
+    b: float
+    name: str = "logb"
+
+    def link(self, mu: Array) -> Array:
+        return np.log(1 / mu - self.b)
+
+    def inverse(self, eta: Array) -> Array:
+        return 1 / (self.b + np.exp(np.clip(eta, -_FAR, _FAR)))
+
+    def slopes(self, eta: Array, mu: Array) -> Iterator[Array]:
+        share = 1 - self.b * mu
+        first = -share * mu
+        yield first
+        yield first * (1 - 2 * share)
+        yield first * (1 - 6 * share * (1 - share))
+
+
+LINKS: dict[str, Link] = {
+    link.name: link
+    for link in (
+        Identity(),
+        Log(),
+        Logit(),
+        Probit(),
+        CLogLog(),
+        Cauchit(),
+        Power("inverse", -1),
+        Power("sqrt", 0.5),
+        Power("1/mu^2", -2),
+    )
+}
+POWER_LINKS = ("identity", "log", "inverse", "sqrt", "1/mu^2")
+PROBABILITY_LINKS = ("logit", "probit", "cloglog", "cauchit")

@@ -1,0 +1,133 @@
+"""Turn the ways of naming a family into a family."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import re
+from typing import Any
+
+from gamlab.errors import GamlabError
+from gamlab.families.base import Family
+from gamlab.families.classical import Gamma, Gaussian, InverseGaussian, Poisson, QuasiPoisson
+from gamlab.families.proportions import Binomial, QuasiBinomial
+
+FAMILIES: dict[str, type[Family]] = {
+    family.name: family
+    for family in (
+        Gaussian,
+        Binomial,
+        Poisson,
+        Gamma,
+        InverseGaussian,
+        QuasiPoisson,
+        QuasiBinomial,
+    )
+}
+
+_LONGEST_TEXT = 1000
+_CALL = re.compile(r"\s*(?:(?:mgcv|stats)::)?([\w.]+)\s*(\(.*\))?\s*", re.DOTALL)
+_POWER_LINKS = {1: "identity", 0: "log", -1: "inverse", 0.5: "sqrt", -2: "1/mu^2"}
+_STATSMODELS_LINKS = {"cauchy": "cauchit"}
+_STATSMODELS_FAMILIES = {"InverseGaussian": "inverse.gaussian", "NegativeBinomial": "negbin"}
+
+
+def as_family(spec: object) -> Family:
+    """Read a family.
+
+    Parameters
+    ----------
+    spec : str, Family or statsmodels family
+        R's spelling, such as ``"Gamma(link=log)"``, or a family object or class.
+
+    Returns
+    -------
+    Family
+    """
+    if isinstance(spec, Family):
+        return spec
+    if isinstance(spec, str):
+        return _from_text(spec)
+    if isinstance(spec, type) and issubclass(spec, Family):
+        return _build(spec, [], {})
+    if (kind := _statsmodels_class(spec if isinstance(spec, type) else type(spec))) is not None:
+        return _from_statsmodels(kind, spec() if isinstance(spec, type) else spec)
+    raise GamlabError(
+        f'family must be text such as "poisson", a gamlab family or a statsmodels family, not {spec!r}.'
+    )
+
+
+def _from_text(text: str) -> Family:
+    unreadable = GamlabError(f'Cannot read the family {text[:80]!r}. Write it as in R: "Gamma(link=log)".')
+    parts = _CALL.fullmatch(text) if len(text) <= _LONGEST_TEXT else None
+    if parts is None:
+        raise unreadable
+    family = _look_up(parts[1])
+    arguments = re.sub(r"""["']?1\s*/\s*mu\s*\^\s*2["']?""", '"1/mu^2"', parts[2] or "()")
+    arguments = re.sub(r"(?<=[A-Za-z])\.(?=\w+\s*=)", "_", arguments)
+    arguments = re.sub(r"(?<=\d)L\b", "", arguments)
+    try:
+        call = ast.parse(f"family{arguments}", mode="eval").body
+        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
+            raise unreadable
+        positional = [_literal(node) for node in call.args]
+        named = {str(keyword.arg): _literal(keyword.value) for keyword in call.keywords}
+    except (SyntaxError, ValueError, TypeError):
+        raise unreadable from None
+    if len(named) < len(call.keywords):
+        raise GamlabError(f"The family {text!r} repeats an argument. Give each once.")
+    return _build(family, positional, named)
+
+
+def _look_up(name: str) -> type[Family]:
+    by_spelling = {known.lower(): family for known, family in FAMILIES.items()}
+    spelling = name.lower().replace("_", ".")
+    if spelling in by_spelling:
+        return by_spelling[spelling]
+    close = difflib.get_close_matches(spelling, by_spelling, n=1, cutoff=0.8)
+    hint = f" Did you mean {by_spelling[close[0]].name!r}?" if close else ""
+    raise GamlabError(f"gamlab has no family {name!r}.{hint} Choose from {', '.join(FAMILIES)}.")
+
+
+def _literal(node: ast.expr) -> object:
+    """The value of an R constant, in which a bare name stands for its own text."""
+    match node:
+        case ast.Name(id=name):
+            return None if name in ("NULL", "None") else name
+        case ast.Call(func=ast.Name(id="c" | "list"), args=entries, keywords=[]):
+            values = tuple(map(_literal, entries))
+            return values[0] if len(values) == 1 else values
+    return ast.literal_eval(node)
+
+
+def _build(family: type[Family], positional: list[object], named: dict[str, object]) -> Family:
+    """Match arguments as R does: by name first, and then the rest in order."""
+    accepted = family.arguments()
+    takes = f"It takes {', '.join(accepted).replace('_', '.')}."
+    for name in named:
+        if name not in accepted:
+            raise GamlabError(f"The {family.name} family has no argument {name.replace('_', '.')!r}. {takes}")
+    remaining = [name for name in accepted if name not in named]
+    if len(positional) > len(remaining):
+        raise GamlabError(f"The {family.name} family was given too many arguments. {takes}")
+    return family(**named, **dict(zip(remaining, positional, strict=False)))
+
+
+def _statsmodels_class(kind: type) -> str | None:
+    """The name of the statsmodels family that this class is. A subclass may behave differently, so is none."""
+    is_family = kind.__module__ == "statsmodels.genmod.families.family" and kind.__name__ != "Family"
+    return kind.__name__ if is_family else None
+
+
+def _from_statsmodels(kind: str, spec: Any) -> Family:
+    link = type(spec.link).__name__.lower()
+    if hasattr(spec.link, "power"):
+        link = _POWER_LINKS.get(spec.link.power, f"power({spec.link.power})")
+    named: dict[str, object] = {"link": _STATSMODELS_LINKS.get(link, link)}
+    if kind == "NegativeBinomial":
+        named["theta"] = 1 / spec.alpha
+    if kind == "Tweedie":
+        kind = {0: "gaussian", 1: "quasipoisson", 2: "Gamma", 3: "inverse.gaussian"}.get(spec.var_power, kind)
+    if kind == "Tweedie":
+        named["p"] = spec.var_power
+    return _build(_look_up(_STATSMODELS_FAMILIES.get(kind, kind)), [], named)
