@@ -45,9 +45,16 @@ class Frame:
             None if self.offset is None else self.offset[:, rows],
         )
 
+    def with_values(self, name: str, values: Array) -> Frame:
+        """The same rows, with one more variable or with one replaced."""
+        return Frame(self.index, {**self.values, name: values}, self.weights, self.offset)
+
     def chunks(self, rows: int) -> Iterator[Frame]:
         """Consecutive views of nearly equal length, at most `rows`. An empty frame has none."""
         count = -(-len(self) // rows)
+        if count == 1:
+            yield self
+            return
         for chunk in range(count):
             yield self.take(slice(chunk * len(self) // count, (chunk + 1) * len(self) // count))
 

@@ -1,0 +1,81 @@
+"""Some rows of the whole model matrix: every predictor's columns, then the tail."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.blocks.rows import Rows
+from gamlab.linalg import Bordered
+
+
+@dataclass(frozen=True, eq=False)
+class Indicators:
+    """A large random effect of the first predictor: row i has `values[i]` in column `codes[i]`."""
+
+    codes: Array
+    values: Array
+    width: int
+
+    def sums(self, weights: Array) -> Array:
+        return np.bincount(self.codes, weights * self.values, self.width)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The four products that fitting needs. Row arrays have shape (K, n) or (K, K, n) for K predictors."""
+
+    predictors: list[Rows]
+    spans: list[slice]
+    tail: Indicators | None
+
+    @property
+    def head(self) -> int:
+        """The number of columns before the tail."""
+        return self.spans[-1].stop
+
+    def times(self, coefficients: Array) -> Array:
+        """The linear predictors."""
+        etas = [rows.times(coefficients[span]) for rows, span in zip(self.predictors, self.spans, strict=True)]
+        if self.tail:
+            etas[0] += coefficients[self.head :][self.tail.codes] * self.tail.values
+        return etas[0][None] if len(etas) == 1 else np.stack(etas)
+
+    def transposed_times(self, values: Array) -> Array:
+        """``X.T @ values``."""
+        sums = [rows.transposed_times(own) for rows, own in zip(self.predictors, values, strict=True)]
+        return np.concatenate([*sums, self.tail.sums(values[0])] if self.tail else sums)
+
+    def gram(self, weights: Array) -> Bordered:
+        """``X.T @ W @ X``."""
+        corner = np.empty((self.head, self.head))
+        for a, b in self._pairs():
+            cross = self.predictors[a].cross(self.predictors[b], weights[a, b])
+            corner[self.spans[a], self.spans[b]] = cross
+            if a != b:
+                corner[self.spans[b], self.spans[a]] = cross.T
+        if not (tail := self.tail):
+            return Bordered.of(corner)
+        with_tail = weights[0] * tail.values
+        border = [rows.group_sums(tail.codes, with_tail[b], tail.width) for b, rows in enumerate(self.predictors)]
+        return Bordered(corner, np.hstack(border), tail.sums(with_tail[0]))
+
+    def variances(self, covariance: Bordered) -> Array:
+        """Each row's covariance of its predictors: ``diag(X @ V @ X.T)`` when there is one."""
+        entries = {}
+        for a, b in self._pairs():
+            middle = covariance.corner[self.spans[a], self.spans[b]]
+            entries[a, b] = entries[b, a] = self.predictors[a].bilinear(self.predictors[b], middle)
+        if tail := self.tail:
+            entries[0, 0] += covariance.tail[tail.codes] * tail.values**2
+            for b, rows in enumerate(self.predictors):
+                shared = rows.group_times(tail.codes, covariance.border[:, self.spans[b]]) * tail.values
+                entries[0, b] += shared if b else 2 * shared
+        count = range(len(self.predictors))
+        return np.array([[entries[a, b] for b in count] for a in count])
+
+    def _pairs(self) -> combinations_with_replacement[tuple[int, int]]:
+        return combinations_with_replacement(range(len(self.predictors)), 2)

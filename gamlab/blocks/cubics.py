@@ -1,0 +1,85 @@
+"""Piecewise cubic bases as tables, from which large data is evaluated exactly and without storage."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.bases.base import Basis
+
+#: The columns in one run of a sparse row, and the terms of a cubic.
+RUN = 4
+
+_NODES = np.linspace(0, 1, RUN)
+_INTERPOLATE = np.linalg.inv(np.vander(_NODES, increasing=True))
+_BUCKETS_PER_PIECE = 8
+_FEWEST_BUCKETS = 1024
+
+
+def run_count(entries: int) -> int:
+    return -(-entries // RUN)
+
+
+@dataclass(frozen=True, eq=False)
+class CubicTable:
+    """Functions of which `entries` adjacent ones, starting at `first`, are not zero on each piece.
+
+    `cubics` is indexed by piece, run, power and column within the run. `transform` maps the functions to
+    the basis that they stand for. `buckets` holds the piece at equally spaced points.
+    """
+
+    breaks: Array
+    buckets: Array
+    first: Array
+    cubics: Array
+    entries: int
+    transform: Array
+
+
+def tabulate(basis: Basis, breaks: Array) -> CubicTable:
+    """Tabulate a basis: through B-splines if it has about one function for each piece, or else directly."""
+    pieces, lengths = len(breaks) - 1, np.diff(breaks)
+    nodes = breaks[:-1, None] + lengths[:, None] * _NODES
+    nodes[:, -1] = breaks[1:]
+    values = basis.rows(nodes.ravel()).reshape(pieces, RUN, basis.size)
+    first, transform = np.zeros(pieces, dtype=np.int32), np.eye(basis.size)
+    if basis.size > RUN and pieces < 2 * basis.size:
+        first = np.arange(pieces, dtype=np.int32)
+        splines = _local_splines(breaks, nodes)
+        transform, values = _spline_coefficients(splines, values), splines
+    entries = values.shape[2]
+    cubics = np.zeros((pieces, RUN, RUN * run_count(entries)))
+    cubics[:, :, :entries] = _INTERPOLATE @ values
+    cubics /= np.vander(lengths, RUN, increasing=True)[:, :, None]
+    cubics = np.ascontiguousarray(cubics.reshape(pieces, RUN, -1, RUN).swapaxes(1, 2))
+    return CubicTable(np.array(breaks, dtype=float), _buckets(breaks), first, cubics, entries, transform)
+
+
+def _buckets(breaks: Array) -> Array:
+    count = max(_BUCKETS_PER_PIECE * len(breaks), _FEWEST_BUCKETS)
+    inner = np.ceil((breaks[1:-1] - breaks[0]) * (count / (breaks[-1] - breaks[0]))).astype(np.intp)
+    return np.bincount(np.minimum(inner, count), minlength=count + 1).cumsum(dtype=np.int32)
+
+
+def _local_splines(breaks: Array, nodes: Array) -> Array:
+    """The four cubic B-splines that are not zero on each piece, at its nodes, by de Boor's recurrence."""
+    knots = np.concatenate([[breaks[0]] * 2, breaks, [breaks[-1]] * 2])
+    splines = np.ones((*nodes.shape, 1))
+    for degree in range(1, RUN):
+        ends = np.arange(len(nodes))[:, None, None] + np.arange(degree) + 3
+        rising = splines * (nodes[:, :, None] - knots[ends - degree]) / (knots[ends] - knots[ends - degree])
+        falling, splines = splines - rising, np.zeros((*nodes.shape, degree + 1))
+        splines[:, :, :-1] = falling
+        splines[:, :, 1:] += rising
+    return splines
+
+
+def _spline_coefficients(splines: Array, values: Array) -> Array:
+    """The combinations of B-splines that take these values at the nodes."""
+    pieces = np.arange(len(splines))[:, None]
+    rows = np.zeros((len(splines), RUN, len(splines) + RUN - 1))
+    rows[pieces, :, pieces + np.arange(RUN)] = splines.swapaxes(1, 2)
+    rows = rows.reshape(-1, rows.shape[2])
+    return np.linalg.solve(rows.T @ rows, rows.T @ values.reshape(len(rows), -1))

@@ -1,0 +1,125 @@
+"""The model matrix: parts that expand into blocks, and the map from their columns to the model's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.blocks.block import Block, Indicators
+from gamlab.blocks.layout import Component
+from gamlab.blocks.rows import DenseRows, Rows
+from gamlab.data.frame import Frame
+from gamlab.data.partitions import Partitions
+from gamlab.linalg import Bordered, Substitution
+
+
+class Placement(NamedTuple):
+    """A component, the model's columns that it fills, and the predictor that it adds to."""
+
+    component: Component
+    columns: slice | Array
+    predictor: int = 0
+
+
+class Layout(Protocol):
+    """A way to store one predictor's components. `transforms` map its stored columns to each one's own."""
+
+    width: int
+    bytes_per_row: int
+    transforms: list[Array]
+
+    def rows(self, frame: Frame) -> Rows: ...
+
+
+class DenseLayout:
+    """Components side by side, as `DenseRows`."""
+
+    def __init__(self, components: list[Component]) -> None:
+        self.components = components
+        self.transforms = [np.eye(component.size) for component in components]
+        self.width = sum(map(len, self.transforms))
+        self.bytes_per_row = 8 * self.width
+
+    def rows(self, frame: Frame) -> DenseRows:
+        columns = np.empty((self.width, len(frame)))
+        if self.components:
+            np.concatenate([component.rows(frame).T for component in self.components], out=columns)
+        return DenseRows(columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """All that it takes to expand a frame into a block."""
+
+    layouts: list[Layout]
+    spans: list[slice]
+    tail: Component | None
+
+    def block(self, frame: Frame) -> Block:
+        indicators = None
+        if self.tail and (grouping := self.tail.grouping):
+            values = Component(self.tail.margins, self.tail.transform).rows(frame)[:, 0]
+            codes = grouping.codes(frame).astype(np.intp)
+            indicators = Indicators(np.maximum(codes, 0), values * (codes >= 0), grouping.cells)
+        return Block([layout.rows(frame) for layout in self.layouts], self.spans, indicators)
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Some rows. Their block is kept if the data are small, and otherwise expanded for each pass."""
+
+    frame: Frame
+    plan: Plan
+    kept: Block | None
+
+    def block(self) -> Block:
+        return self.kept or self.plan.block(self.frame)
+
+
+class ModelMatrix:
+    """Blocks work in their own stored columns. Sums over them are mapped to the model's columns once.
+
+    Attributes
+    ----------
+    parts : Partitions of Part
+    stored : Substitution
+        From the model's coefficients to those of the stored columns.
+    """
+
+    #: Beyond this many bytes, expanding a block again is faster than fetching it from memory.
+    KEPT_BYTES = 48_000_000
+
+    def __init__(
+        self,
+        frames: Partitions[Frame],
+        rows: int,
+        layouts: list[Layout],
+        placements: Sequence[Placement],
+        head: int,
+        tail: Component | None,
+    ) -> None:
+        blocks, spans, start = [], [], 0
+        for predictor, layout in enumerate(layouts):
+            spans.append(slice(start, start + layout.width))
+            own = (placement for placement in placements if placement.predictor == predictor)
+            for placement, transform in zip(own, layout.transforms, strict=True):
+                blocks.append((slice(start, start + len(transform)), placement.columns, transform))
+                start += len(transform)
+            start = spans[-1].stop
+        self.stored = Substitution((start, head), blocks)
+        plan = Plan(layouts, spans, tail)
+        keep = rows * sum(layout.bytes_per_row for layout in layouts) <= self.KEPT_BYTES
+        self.parts = frames.map(lambda frame: Part(frame, plan, plan.block(frame) if keep else None))
+
+    def gram(self) -> Bordered:
+        """The unweighted cross-product, as if the predictors' columns stood side by side."""
+
+        def of_part(part: Part) -> Bordered:
+            count = len(part.plan.layouts)
+            return part.block().gram(np.ones((count, count, len(part.frame))))
+
+        return self.stored.inner_gram(self.parts.total(of_part))

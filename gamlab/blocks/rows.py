@@ -1,0 +1,77 @@
+"""One predictor's columns for some rows: the operations that fitting needs, and their dense form."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Self
+
+import numpy as np
+
+from gamlab.arrays import Array
+
+
+class Rows(ABC):
+    """A matrix X with `width` columns, however it is stored."""
+
+    width: int
+
+    @abstractmethod
+    def times(self, coefficients: Array) -> Array:
+        """``X @ coefficients``."""
+
+    @abstractmethod
+    def transposed_times(self, values: Array) -> Array:
+        """``X.T @ values``."""
+
+    @abstractmethod
+    def cross(self, other: Self, weights: Array) -> Array:
+        """``X.T @ diag(weights) @ other``."""
+
+    @abstractmethod
+    def bilinear(self, other: Self, middle: Array) -> Array:
+        """The diagonal of ``X @ middle @ other.T``."""
+
+    @abstractmethod
+    def group_sums(self, codes: Array, weights: Array, groups: int) -> Array:
+        """The weighted sum of the rows in each group."""
+
+    @abstractmethod
+    def group_times(self, codes: Array, table: Array) -> Array:
+        """Each row times its group's row of `table`."""
+
+    @abstractmethod
+    def largest_row_sum(self, transform: Array) -> float:
+        """The infinity norm of ``X @ transform``."""
+
+
+class DenseRows(Rows):
+    """An ordinary array, held with each column contiguous so that weighting it is fast."""
+
+    def __init__(self, columns: Array) -> None:
+        self.columns = columns
+        self.width = len(columns)
+
+    def times(self, coefficients: Array) -> Array:
+        return coefficients @ self.columns
+
+    def transposed_times(self, values: Array) -> Array:
+        return self.columns @ values
+
+    def cross(self, other: Self, weights: Array) -> Array:
+        if other is self and weights.min() >= 0:
+            # NumPy halves the work for an array times its own transpose.
+            weighted = self.columns * np.sqrt(weights)
+            return weighted @ weighted.T
+        return (self.columns * weights) @ other.columns.T
+
+    def bilinear(self, other: Self, middle: Array) -> Array:
+        return np.einsum("ji,ji->i", self.columns, middle @ other.columns)
+
+    def group_sums(self, codes: Array, weights: Array, groups: int) -> Array:
+        return np.column_stack([np.bincount(codes, column * weights, groups) for column in self.columns])
+
+    def group_times(self, codes: Array, table: Array) -> Array:
+        return np.einsum("ji,ij->i", self.columns, table[codes])
+
+    def largest_row_sum(self, transform: Array) -> float:
+        return float(np.abs(transform.T @ self.columns).sum(axis=0).max())

@@ -1,0 +1,148 @@
+"""Sparse rows for large data: a few runs of adjacent columns each, expanded a block at a time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import reduce
+from math import prod
+from typing import Self
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.blocks import kernels
+from gamlab.blocks.cubics import RUN, CubicTable, run_count
+from gamlab.blocks.layout import Component, Grouping, Margin
+from gamlab.blocks.rows import Rows
+from gamlab.data.frame import Frame
+
+_NO_ORIGINS = np.empty(0, dtype=np.intp)
+
+
+class RunRows(Rows):
+    """Rows in the storage that `gamlab.blocks.kernels` describes."""
+
+    def __init__(self, starts: Array, values: Array, width: int) -> None:
+        self.starts, self.values, self.width = starts, values, width
+
+    def times(self, coefficients: Array) -> Array:
+        return kernels.multiply(self.starts, self.values, _NO_ORIGINS, _plain(coefficients))
+
+    def transposed_times(self, values: Array) -> Array:
+        sums = np.zeros(self.width)
+        kernels.accumulate(self.starts, self.values, _plain(values), _NO_ORIGINS, sums)
+        return sums
+
+    def cross(self, other: Self, weights: Array) -> Array:
+        out = np.zeros((self.width, other.width))
+        kernels.cross(self.starts, self.values, other.starts, other.values, _plain(weights), other is self, out)
+        return out + out.T if other is self else out
+
+    def bilinear(self, other: Self, middle: Array) -> Array:
+        return kernels.bilinear(self.starts, self.values, other.starts, other.values, _plain(middle), other is self)
+
+    def group_sums(self, codes: Array, weights: Array, groups: int) -> Array:
+        sums = np.zeros(groups * self.width)
+        kernels.accumulate(self.starts, self.values, _plain(weights), codes * self.width, sums)
+        return sums.reshape(groups, self.width)
+
+    def group_times(self, codes: Array, table: Array) -> Array:
+        return kernels.multiply(self.starts, self.values, codes * self.width, _plain(table).ravel())
+
+    def largest_row_sum(self, transform: Array) -> float:
+        padded = np.zeros((self.width, RUN * run_count(transform.shape[1])))
+        padded[:, : transform.shape[1]] = transform
+        return kernels.largest_row_sum(self.starts, self.values, padded)
+
+
+def _plain(values: Array) -> Array:
+    """The one array type that the kernels are compiled for. Read-only arrays would compile again."""
+    flags = values.flags
+    return values if flags.c_contiguous and flags.writeable and values.dtype == float else values.astype(float, "C")
+
+
+@dataclass(frozen=True, eq=False)
+class _Factor:
+    """One factor of a row-wise Kronecker product: `entries` adjacent values among `size` columns."""
+
+    source: Margin | Grouping
+    size: int
+    entries: int
+    table: CubicTable | None = None
+
+    def fill(self, frame: Frame, starts: Array, values: Array) -> None:
+        if isinstance(self.source, Grouping):
+            codes = self.source.codes(frame)
+            starts[0] = np.maximum(codes, 0)
+            values.fill(0)
+            values[0, :, 0] = codes >= 0
+        elif table := self.table:
+            x = _plain(self.source.covariates(frame))
+            kernels.fill_cubics(x, table.breaks, table.buckets, table.first, table.cubics, starts, values)
+        else:
+            kernels.fill_dense(_plain(self.source.rows(frame)), starts, values)
+
+
+class RunRecipe:
+    """How to expand a component into runs, whose columns `transform` maps to the component's own."""
+
+    def __init__(self, component: Component, tables: dict[Margin, CubicTable]) -> None:
+        self.factors, maps = [], [np.ones((1, 1))]
+        for margin in component.margins:
+            if table := tables.get(margin):
+                self.factors.append(_Factor(margin, len(table.transform), table.entries, table))
+            else:
+                self.factors.append(_Factor(margin, margin.size, margin.size))
+            maps.append(table.transform if table else np.eye(margin.size))
+        self.transform = maps[-1] if len(maps) <= 2 else reduce(np.kron, maps)
+        if component.transform is not None:
+            self.transform = self.transform @ component.transform
+        if grouping := component.grouping:
+            self.factors.insert(0, _Factor(grouping, grouping.cells, 1))
+            coding = np.eye(grouping.cells) if grouping.coding is None else grouping.coding
+            self.transform = np.kron(coding, self.transform)
+        *outer, last = [factor.entries for factor in self.factors] or [1]
+        self.runs = prod(outer) * run_count(last)
+
+    def fill(self, frame: Frame, starts: Array, values: Array) -> None:
+        if not self.factors:
+            kernels.fill_dense(np.ones((len(frame), 1)), starts, values)
+            return
+        *outer, last = self.factors
+        right = _empty(run_count(last.entries), len(frame)) if outer else (starts, values)
+        last.fill(frame, *right)
+        stride = last.size
+        while outer:
+            factor = outer.pop()
+            left = _empty(run_count(factor.entries), len(frame))
+            factor.fill(frame, *left)
+            product = _empty(factor.entries * len(right[0]), len(frame)) if outer else (starts, values)
+            kernels.fill_product(*left, *right, stride, *product)
+            right, stride = product, stride * factor.size
+
+
+class RunLayout:
+    """Components side by side, as `RunRows`."""
+
+    def __init__(self, components: list[Component], tables: dict[Margin, CubicTable]) -> None:
+        self.recipes = [RunRecipe(component, tables) for component in components]
+        self.transforms = [recipe.transform for recipe in self.recipes]
+        # A last run may reach, with zeros, past the last column.
+        self.width = sum(map(len, self.transforms)) + RUN - 1
+        self.runs = sum(recipe.runs for recipe in self.recipes)
+        self.bytes_per_row = self.runs * (8 * RUN + 4)
+
+    def rows(self, frame: Frame) -> RunRows:
+        starts, values = _empty(self.runs, len(frame))
+        run = column = 0
+        for recipe in self.recipes:
+            own = slice(run, run + recipe.runs)
+            recipe.fill(frame, starts[own], values[own])
+            if column:
+                starts[own] += column
+            run, column = own.stop, column + len(recipe.transform)
+        return RunRows(starts, values, self.width)
+
+
+def _empty(runs: int, rows: int) -> tuple[Array, Array]:
+    return np.empty((runs, rows), dtype=np.int32), np.empty((runs, rows, RUN))

@@ -1,0 +1,131 @@
+"""The training rows, as terms measure them and as the model matrix is made from them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.blocks.cubics import CubicTable, tabulate
+from gamlab.blocks.layout import Component, Margin
+from gamlab.blocks.matrix import DenseLayout, Layout, ModelMatrix, Placement
+from gamlab.data.frame import Frame
+from gamlab.data.partitions import Partitions
+from gamlab.data.sample import Sample
+from gamlab.threads import CORES
+
+#: From this many rows, blocks are sparse and compiled. Smaller fits never wait for Numba to load.
+LARGE_ROWS = 5_000
+#: Likewise from this many operations in a dense cross-product.
+LARGE_WORK = 1e9
+#: Enough rows to hide Python's overhead, and few enough to stay in the cache.
+BLOCK_ROWS = 30_000
+BLOCK_ENTRIES = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Evaluated(Margin):
+    """A margin whose rows are held in the frame."""
+
+    columns: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.columns
+
+    def rows(self, frame: Frame) -> Array:
+        return frame.values[self.variables[0]]
+
+
+class Survey:
+    """Passes over the training rows. Each margin is tabulated, or else evaluated, only once."""
+
+    def __init__(self, frames: Partitions[Frame]) -> None:
+        self.frames = frames
+        self.size = size = frames.total(len)
+        self.is_large = size >= LARGE_ROWS
+        rows = min(BLOCK_ROWS, max(-(-size // CORES), LARGE_ROWS // 2)) if self.is_large else LARGE_ROWS
+        self.chunks = frames.split(lambda frame: frame.chunks(rows))
+        self._samples: dict[tuple[str, ...], Sample] = {}
+        self._tables: dict[Margin, CubicTable] = {}
+        self._evaluated: dict[Margin, Margin] = {}
+
+    def sample(self, names: tuple[str, ...]) -> Sample:
+        """The values of some variables."""
+        if names not in self._samples:
+            self._samples[names] = Sample(self.frames.map(Margin(names).covariates))
+        return self._samples[names]
+
+    def moments(self, component: Component) -> tuple[Array, Array]:
+        """The mean and the mean square of each column."""
+        if not self.is_large:
+            prepared = self._prepare(component)
+            sums, squares = self.chunks.total(lambda frame: _column_sums(prepared.rows(frame)))
+            return sums / self.size, squares / self.size
+        gram = self.gram([Component(()), component]) / self.size
+        return gram[0, 1:], gram.diagonal()[1:]
+
+    def row_norm(self, component: Component) -> float:
+        """The largest absolute row sum."""
+        if component.grouping and component.grouping.coding is None:
+            component = replace(component, grouping=None)
+        if not self.is_large:
+            prepared = self._prepare(component)
+            return self.chunks.reduce(lambda frame: _row_norm(prepared.rows(frame)), max)
+        layout = self._layout([component], sparse=True)
+        transform = np.pad(layout.transforms[0], ((0, layout.width - len(layout.transforms[0])), (0, 0)))
+        return self.chunks.reduce(lambda frame: layout.rows(frame).largest_row_sum(transform), max)
+
+    def gram(self, components: Sequence[Component]) -> Array:
+        """The unweighted cross-product of the components' columns."""
+        ends = np.cumsum([component.size for component in components]).tolist()
+        placements = [Placement(one, slice(end - one.size, end)) for one, end in zip(components, ends, strict=True)]
+        return self.matrix(placements, ends[-1]).gram().corner
+
+    def matrix(
+        self, placements: Sequence[Placement], head: int, tail: Component | None = None, predictors: int = 1
+    ) -> ModelMatrix:
+        """The matrix with `head` columns filled by the placements, followed by the columns of `tail`."""
+        sparse = self.is_large or self.size * head**2 > LARGE_WORK
+        layouts = [
+            self._layout([one.component for one in placements if one.predictor == predictor], sparse)
+            for predictor in range(predictors)
+        ]
+        rows = max(BLOCK_ENTRIES * 8 // max(sum(layout.bytes_per_row for layout in layouts), 1), 1)
+        chunks = self.chunks if rows >= min(self.size, BLOCK_ROWS) else self.chunks.split(lambda f: f.chunks(rows))
+        return ModelMatrix(chunks, self.size, layouts, placements, head, tail)
+
+    def _layout(self, components: list[Component], sparse: bool) -> Layout:
+        prepared = [self._prepare(component) for component in components]
+        if not sparse:
+            return DenseLayout(prepared)
+        from gamlab.blocks.runs import RunLayout
+
+        return RunLayout(prepared, self._tables)
+
+    def _prepare(self, component: Component) -> Component:
+        return Component(tuple(map(self._prepare_margin, component.margins)), component.transform, component.grouping)
+
+    def _prepare_margin(self, margin: Margin) -> Margin:
+        if margin.basis is None or margin in self._tables:
+            return margin
+        if self.is_large and (breaks := margin.basis.breaks) is not None:
+            sample = self.sample(margin.variables)
+            if breaks[0] <= sample.minimum and sample.maximum <= breaks[-1]:
+                self._tables[margin] = tabulate(margin.basis, breaks)
+                return margin
+        if margin not in self._evaluated:
+            key = f"\0margin {len(self._evaluated)}"  # no variable can have this name
+            self.chunks = self.chunks.map(lambda frame: frame.with_values(key, margin.rows(frame)))
+            self._evaluated[margin] = _Evaluated((key,), columns=margin.size)
+        return self._evaluated[margin]
+
+
+def _column_sums(rows: Array) -> tuple[Array, Array]:
+    return np.ones(len(rows)) @ rows, np.einsum("ij,ij->j", rows, rows)
+
+
+def _row_norm(rows: Array) -> float:
+    return float((np.abs(rows) @ np.ones(rows.shape[1])).max())
