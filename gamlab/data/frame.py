@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -45,6 +46,15 @@ class Frame:
             None if self.offset is None else self.offset[:, rows],
         )
 
+    def copy(self) -> Frame:
+        """The same rows, sharing no memory with the user's data."""
+        return Frame(
+            self.index,
+            {name: values.copy() for name, values in self.values.items()},
+            None if self.weights is None else self.weights.copy(),
+            None if self.offset is None else self.offset.copy(),
+        )
+
     def with_values(self, name: str, values: Array) -> Frame:
         """The same rows, with one more variable or with one replaced."""
         return Frame(self.index, {**self.values, name: values}, self.weights, self.offset)
@@ -57,6 +67,23 @@ class Frame:
             return
         for chunk in range(count):
             yield self.take(slice(chunk * len(self) // count, (chunk + 1) * len(self) // count))
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """How a factor becomes columns.
+
+    Attributes
+    ----------
+    name : str
+        patsy's ``Treatment``, ``Sum``, ``Poly``, ``Helmert`` or ``Diff``, or ``Matrix`` for a coding
+        that the user wrote out.
+    argument : optional
+        The reference level, the omitted level, the scores, or the rows of the matrix.
+    """
+
+    name: str
+    argument: Any = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +102,10 @@ class Variable:
         Whether the factor is ordered.
     suffixes : tuple of str or None
         For a variable with several columns, such as ``poly(x, 2)``, what each adds to the name.
+    contrast : Contrast or None
+        A factor's coding in parametric terms.
+    minimum, maximum : float or None
+        The training range of a number.
     """
 
     name: str
@@ -82,3 +113,6 @@ class Variable:
     levels: tuple[str | int | float | bool, ...] | None = None
     ordered: bool = False
     suffixes: tuple[str, ...] | None = None
+    contrast: Contrast | None = None
+    minimum: float | None = None
+    maximum: float | None = None

@@ -17,7 +17,9 @@ class Origin:
     def error(self, message: str) -> FormulaError:
         """An error with a caret under this stretch."""
         line = " ".join(self.text.splitlines()).replace("\t", " ")
-        return FormulaError(f"{message}\n    {line}\n    {' ' * self.start}{'^' * max(self.end - self.start, 1)}")
+        return FormulaError(
+            f"{message}\n    {line}\n    {' ' * self.start}{'^' * max(self.end - self.start, 1)}"
+        )
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,118 @@
+"""The columns that a model reads, for the rows of one part that are still in use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamlab.arrays import Array
+from gamlab.data.partitions import Partitions
+from gamlab.data.source import Table, read_column, select
+from gamlab.data.values import Values, as_numbers, either, missing_rows
+from gamlab.errors import DataError
+
+WEIGHTS = "(weights)"
+OFFSET = "(offset)"
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Named values on an index. `kept` marks which of the part's rows these are, or is None for all."""
+
+    index: pd.Index
+    values: dict[str, Values]
+    kinds: dict[str, str]
+    kept: Array | None = None
+
+    @classmethod
+    def read(cls, table: Table, names: Sequence[str], arrays: Mapping[str, Any]) -> Rows:
+        """Read the named columns, and `arrays` that were given beside the table."""
+        index, columns = select(table, names)
+        values, kinds = {}, {}
+        for name, column in (columns | dict(arrays)).items():
+            with blaming(name):
+                values[name], kinds[name] = read_column(column)
+        return cls(index, values, kinds)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def incomplete(self) -> Array | None:
+        """The rows with a missing value, or None."""
+        return either(map(missing_rows, self.values.values()))
+
+    def without(self, dropped: Array | None) -> Rows:
+        if dropped is None or not dropped.any():
+            return self
+        kept = keep = ~dropped
+        if self.kept is not None:
+            kept = self.kept.copy()
+            kept[self.kept] = keep
+        values = {name: column[keep] for name, column in self.values.items()}
+        return Rows(self.index[keep], values, self.kinds, kept)
+
+    def holding(self, values: dict[str, Values]) -> Rows:
+        """The same rows, with other values."""
+        return replace(self, values=values)
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Complete the message of a `DataError` raised by code that does not know the column's name."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"Cannot use {name!r}: {error}.") from None
+
+
+def beside(argument: str, array: Any, table: Table, size: int) -> Any:
+    """Check that an array given as `argument` matches the rows of the table."""
+    if np.ndim(array) == 0 and argument == "offset":
+        return np.full(size, array)
+    if np.shape(array) not in ((size,), (size, 1)):
+        raise DataError(
+            f"{argument}= must be a column name or hold one value for each of the {size:,} rows, "
+            f"but has shape {np.shape(array)}."
+        )
+    if (
+        isinstance(array, pd.Series)
+        and isinstance(table, pd.DataFrame)
+        and not array.index.equals(table.index)
+    ):
+        raise DataError(
+            f"{argument}= is a Series whose index differs from the data's. Match its rows by label with "
+            ".reindex(data.index), or by position with .to_numpy()."
+        )
+    return array
+
+
+def find(parts: Partitions[Rows], marked: Callable[[Rows], Array | None]) -> str:
+    """Say how many rows are marked and which is the first, or nothing if none is."""
+
+    def summarize(rows: Rows) -> tuple[int, list[Any]]:
+        mask = marked(rows)
+        if mask is None or not mask.any():
+            return 0, []
+        return int(mask.sum()), rows.index[[mask.argmax()]].tolist()
+
+    count, first = parts.total(summarize)
+    if count < 2:
+        return f"1 row (row {first[0]!r})" if count else ""
+    return f"{count:,} rows (the first is row {first[0]!r})"
+
+
+def refuse_infinite(parts: Partitions[Rows], name: str) -> None:
+    """Raise an error if the numbers under `name` are infinite anywhere."""
+
+    def infinite(rows: Rows) -> Array:
+        marks = np.isinf(as_numbers(rows.values[name]))
+        return marks if marks.ndim == 1 else marks.any(axis=1)
+
+    where = find(parts, infinite)
+    if where:
+        raise DataError(f"{name!r} is infinite in {where}. Correct or drop those rows, or change the term.")

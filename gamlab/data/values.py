@@ -1,0 +1,168 @@
+"""The two kinds of value that rows hold: float64 numbers, and labels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamlab.arrays import Array
+from gamlab.data.frame import Contrast
+from gamlab.data.partitions import Partitions
+from gamlab.errors import DataError
+
+Level = str | int | float | bool
+
+MAX_LEVELS = 20000
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Text, categories or booleans, as codes into `levels`, with -1 for a missing value.
+
+    `declared` says that the levels stand in an order that someone chose, not in order of appearance.
+    """
+
+    codes: Array
+    levels: tuple[Level, ...]
+    declared: bool = False
+    ordered: bool = False
+    contrast: Contrast | None = None
+
+    @classmethod
+    def of(cls, values: Any) -> Labels:
+        """The labels of an array or a Series. Labels pass through."""
+        if isinstance(values, Labels):
+            return values
+        codes, levels = pd.factorize(values)
+        return cls(codes, plain_levels(levels.tolist()))
+
+    @classmethod
+    def of_booleans(cls, truth: Array, missing: Array | None = None) -> Labels:
+        codes = truth.astype(np.intp)
+        return cls(codes if missing is None else np.where(missing, -1, codes), (False, True), declared=True)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice | Array) -> Labels:
+        return replace(self, codes=self.codes[rows])
+
+    @property
+    def is_boolean(self) -> bool:
+        return are_booleans(self.levels)
+
+    def lookup(self, by_level: Sequence[Any], missing: Any, dtype: Any = None) -> Array:
+        """Each row's entry of `by_level`."""
+        return np.array([*by_level, missing], dtype=dtype)[self.codes]
+
+    def counts(self) -> Array:
+        """The number of rows at each level."""
+        return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
+
+    def aligned(self, levels: tuple[Level, ...]) -> Labels:
+        """The same labels, coded by `levels` and then by any others. 7 and "7" are one level."""
+        if self.levels[: len(levels)] == levels:
+            return self
+        known: dict[Level, int] = {level: code for code, level in enumerate(levels)}
+        if not all(level in known for level in self.levels):
+            known = {str(level): code for level, code in known.items()} | known
+        extended, codes = list(levels), []
+        for level in self.levels:
+            codes.append(known.get(level, known.get(str(level), len(extended))))
+            if codes[-1] == len(extended):
+                extended.append(level)
+        return replace(self, codes=self.lookup(codes, -1, np.intp), levels=tuple(extended))
+
+
+Values = Array | Labels
+
+
+def are_booleans(levels: tuple[Level, ...]) -> bool:
+    return bool(levels) and all(isinstance(level, bool) for level in levels)
+
+
+def plain_levels(levels: Iterable[Any]) -> tuple[Level, ...]:
+    """Levels as Python's own types, so that they can be saved, with 2.0 shown as 2."""
+    return tuple(level if type(level) in (str, int, bool) else _plain(level) for level in levels)
+
+
+def _plain(level: Any) -> Level:
+    if isinstance(level, np.number | np.bool_):
+        level = level.item()
+    if isinstance(level, float):
+        return int(level) if level.is_integer() else level
+    return level if type(level) in (int, bool) else str(level)
+
+
+def as_numbers(values: Any) -> Any:
+    """Values for arithmetic, in which booleans count as 0 and 1."""
+    if not isinstance(values, Labels):
+        return values
+    if values.levels and not values.is_boolean:
+        raise DataError(f"numbers are needed, but it holds labels: {listing(values.levels)}")
+    return values.lookup(values.levels, np.nan, float)
+
+
+def missing_rows(values: Values) -> Array | None:
+    """Which rows are missing, or None if none is. That common case allocates nothing."""
+    if isinstance(values, Labels):
+        return values.codes < 0 if values.codes.min(initial=0) < 0 else None
+    if not np.isnan(values.min(initial=0.0)):
+        return None
+    return np.isnan(values) if values.ndim == 1 else np.isnan(values).any(axis=1)
+
+
+def either(masks: Iterable[Array | None]) -> Array | None:
+    """The rows marked in any mask, where None marks no row."""
+    present = [mask for mask in masks if mask is not None]
+    return np.logical_or.reduce(present) if present else None
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How often each level occurs in some rows."""
+
+    counts: dict[Level, int]
+    declared: bool
+    ordered: bool
+    contrast: Contrast | None
+
+    @classmethod
+    def of(cls, labels: Labels) -> Tally:
+        counts = dict(zip(labels.levels, labels.counts().tolist(), strict=True))
+        return cls(counts, labels.declared, labels.ordered, labels.contrast)
+
+    @classmethod
+    def over(cls, parts: Partitions[Any]) -> Tally:
+        return parts.total(lambda values: cls.of(Labels.of(values)))
+
+    def __add__(self, other: Tally) -> Tally:
+        if not any(self.counts.values()) or not any(other.counts.values()):
+            return self if any(self.counts.values()) else other
+        counts = self.counts | {level: self.counts.get(level, 0) + n for level, n in other.counts.items()}
+        agree = self.declared and other.declared and list(self.counts) == list(other.counts)
+        return replace(self, counts=counts, declared=agree)
+
+    def levels(self) -> tuple[Level, ...]:
+        """The levels that occur, in their declared order or else sorted. Booleans always have both."""
+        levels = tuple(level for level, count in self.counts.items() if count)
+        if len(levels) > MAX_LEVELS:
+            raise DataError(
+                f"it has {len(levels):,} levels, and the limit is {MAX_LEVELS:,}. "
+                "If it identifies rows, leave it out; otherwise merge levels"
+            )
+        if are_booleans(levels) and len(levels) == 1:
+            return (False, True)
+        if self.declared:
+            return levels
+        return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
+
+
+def listing(items: Sequence[Any], most: int = 8) -> str:
+    """The first few items, for a message."""
+    shown = ", ".join(repr(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

@@ -1,0 +1,194 @@
+"""What training learned about the variables, and its replay on new rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.data.columns import Column, conform
+from gamlab.data.frame import Frame, Variable
+from gamlab.data.partitions import LocalPartitions
+from gamlab.data.rows import OFFSET, WEIGHTS, Rows, beside, blaming, refuse_infinite
+from gamlab.data.source import Table, as_table, select
+from gamlab.data.values import Labels, Values, as_numbers, listing
+from gamlab.errors import DataError, ExtrapolationWarning, warn
+from gamlab.formula.expression import Expression, Functions
+from gamlab.formula.factors import known_codes, unseen_levels
+
+
+@dataclass(frozen=True, eq=False)
+class Variables:
+    """A model's variables, by name in the order of the formula. It holds no rows.
+
+    Attributes
+    ----------
+    described : dict of Variable
+        ``variables[name]`` reads this.
+    columns : dict of Column
+        The raw columns that the model reads.
+    expressions : dict of Expression
+        With their learned constants. The arguments ``weights`` and ``offset`` are under `WEIGHTS` and
+        `OFFSET`; one that was an array reads a column of that same name.
+    response : str
+    predictors : tuple of str
+        What a prediction needs: the variables of all terms and, if the model has any offset, `OFFSET`.
+    offsets : tuple of tuple of str
+        For each predictor, the variables that add up to its offset.
+    curves : dict
+        By variable, the variables whose training range bounds it: itself for a smooth's covariate, or
+        the argument of ``poly``, ``ns`` or ``bs``.
+    random : tuple of str
+        The factors that only random effects use, which may have new levels.
+    rows : int
+        The number of training rows.
+    functions : dict
+        The user's own functions, which are code and so are not saved.
+    """
+
+    described: dict[str, Variable]
+    columns: dict[str, Column]
+    expressions: dict[str, Expression]
+    response: str
+    predictors: tuple[str, ...]
+    offsets: tuple[tuple[str, ...], ...]
+    curves: dict[str, tuple[str, ...]]
+    random: tuple[str, ...]
+    rows: int
+    functions: dict[str, Callable[..., Any]] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Variable:
+        return self.described[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.described
+
+    def evaluate(
+        self, data: Table, names: Iterable[str] | None = None, offset: Any = None
+    ) -> tuple[Frame, Array | None]:
+        """Evaluate variables on new data.
+
+        Parameters
+        ----------
+        data : DataFrame or dict
+        names : iterable of str, optional
+            The variables wanted, by default `predictors`. The frame has an offset only if `OFFSET` is
+            among them, and weights only if `WEIGHTS` is and training took them from a column.
+        offset : str or array, optional
+            Stands in for the ``offset`` argument of the fit.
+
+        Returns
+        -------
+        frame : Frame
+            The complete rows.
+        complete : ndarray of bool or None
+            Which rows of `data` those are. None stands for all.
+        """
+        wanted = list(self.predictors if names is None else names)
+        with_offset = OFFSET in wanted
+        expressions = self._needed(wanted, with_offset)
+        rows = self._read(as_table(data), expressions, offset)
+        rows = evaluate_all(expressions, self.functions, rows.without(rows.incomplete()))
+        rows = rows.without(rows.incomplete())
+        for name, values in rows.values.items():
+            if not isinstance(values, Labels) and np.isinf(values).any():
+                refuse_infinite(LocalPartitions([rows]), name)
+        return self.frame(rows, with_offset), rows.kept
+
+    def _needed(self, wanted: list[str], with_offset: bool) -> dict[str, Expression]:
+        names = [name for name in wanted if name not in (OFFSET, WEIGHTS)]
+        names += [argument for name in names for argument in self.curves.get(name, ())]
+        if with_offset:
+            names += [name for offsets in self.offsets for name in offsets]
+        if WEIGHTS in wanted and WEIGHTS in self and self[WEIGHTS].sources != (WEIGHTS,):
+            names.append(WEIGHTS)
+        return {name: self.expressions[name] for name in names}
+
+    def _read(self, table: Table, expressions: dict[str, Expression], offset: Any) -> Rows:
+        """Read the columns of the `expressions`, pointing the offset's at what stands in for it."""
+        if offset is not None and OFFSET not in self:
+            raise DataError("offset= was not given to the fit, so a prediction cannot take it.")
+        arrays = {}
+        if offset is not None and OFFSET in expressions:
+            expressions[OFFSET] = Expression("column", OFFSET)
+        sources = dict.fromkeys(source for value in expressions.values() for source in value.sources)
+        names = [source for source in sources if source != OFFSET]
+        if OFFSET in sources:
+            if offset is None:
+                raise DataError(
+                    "The model was fitted with an array as its offset. Pass offset= for the new rows."
+                )
+            if isinstance(offset, str):
+                offset = select(table, [offset])[1][offset]
+            arrays[OFFSET] = beside("offset", offset, table, len(select(table, names)[0]))
+        return conform(
+            Rows.read(table, names, arrays), {OFFSET: Column(OFFSET, "number", 0.0)} | self.columns
+        )
+
+    def frame(self, rows: Rows, with_offset: bool = True) -> Frame:
+        """The frame of rows whose variables are evaluated and complete."""
+        values = {name: self._coded(name, value) for name, value in rows.values.items()}
+        offset = None
+        if with_offset and any(self.offsets):
+            offset = np.zeros((len(self.offsets), len(rows)))
+            for total, names in zip(offset, self.offsets, strict=True):
+                for name in names:
+                    total += as_numbers(rows.values[name])
+        values.pop(OFFSET, None)
+        weights = values.pop(WEIGHTS, None)
+        return Frame(rows.index, values, weights, offset)
+
+    def _coded(self, name: str, values: Values) -> Array:
+        levels = self[name].levels
+        if levels is None and not isinstance(values, Labels):
+            return values
+        with blaming(name):
+            if levels is None:
+                return as_numbers(values)
+            if name not in self.random:
+                return known_codes(Labels.of(values), levels)
+        labels = Labels.of(values).aligned(levels)
+        if not (unseen := unseen_levels(labels, levels)):
+            return labels.codes
+        warn(
+            f"{name!r} has levels that training did not see: {listing(unseen)}. Their random effect is zero."
+        )
+        return np.where(labels.codes < len(levels), labels.codes, -1)
+
+    def warn_of_extrapolation(self, frame: Frame) -> None:
+        """Give one warning if the frame takes any smooth or polynomial beyond its training range."""
+        watched = (argument for name in frame.values for argument in self.curves.get(name, ()))
+        beyond = []
+        for name in dict.fromkeys(watched):
+            low, high, values = self[name].minimum, self[name].maximum, frame.values[name]
+            if low is None or high is None or not len(values):
+                continue
+            slack, reach = 1e-10 * (high - low), (values.min(), values.max())
+            if reach[0] < low - slack or reach[1] > high + slack:
+                beyond.append(
+                    f"{name} spans {self._span(name, *reach)}, but {self._span(name, low, high)} in training"
+                )
+        if beyond:
+            warn(f"Extrapolating: {'; '.join(beyond)}. The data say little out there.", ExtrapolationWarning)
+
+    def _span(self, name: str, low: float, high: float) -> str:
+        if name in self.columns and self.columns[name].kind == "datetime":
+            return " to ".join(
+                np.datetime_as_string(self.columns[name].restore(np.array([low, high])), "auto")
+            )
+        return f"{low:.7g} to {high:.7g}"
+
+
+def evaluate_all(expressions: Mapping[str, Expression], functions: Functions, rows: Rows) -> Rows:
+    """The same rows, holding the value of each expression."""
+    values = {}
+    for name, expression in expressions.items():
+        if expression.kind == "column":
+            values[name] = rows.values[expression.value]
+            continue
+        with blaming(name):
+            values[name] = expression.evaluate(rows.values, functions)
+    return rows.holding(values)

@@ -1,0 +1,111 @@
+"""The part that each variable plays in a model, which decides how its values are checked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from gamlab.data.frame import Variable
+from gamlab.data.rows import OFFSET
+from gamlab.data.values import are_booleans, listing
+from gamlab.errors import DataError
+from gamlab.formula.expression import Expression
+from gamlab.formula.model import ParsedModel
+from gamlab.formula.spec import ModelSpec, SmoothSpec
+
+_TAKE_LABELS = ("C", "factor", "ordered", "relevel", "==", "!=", "%in%")
+
+
+def _smooths(spec: ModelSpec) -> list[SmoothSpec]:
+    return [smooth for predictor in spec.predictors for smooth in predictor.smooths]
+
+
+def _bases(smooth: SmoothSpec) -> tuple[object, ...]:
+    """The basis of each covariate, as far as the options tell."""
+    bases, count = smooth.options.get("bs"), len(smooth.variables)
+    if isinstance(bases, tuple):
+        return bases if len(bases) == count else (None,) * count
+    return (bases,) * count
+
+
+def _uses(spec: ModelSpec) -> Iterator[tuple[str, object]]:
+    """Each use of a variable in a term, with the basis that it enters, if any."""
+    for predictor in spec.predictors:
+        yield from ((name, None) for term in predictor.terms for name in term)
+    for smooth in _smooths(spec):
+        yield from zip(smooth.variables, _bases(smooth), strict=True)
+        if smooth.by:
+            yield smooth.by, None
+
+
+def predictors(spec: ModelSpec, has_offset: bool) -> tuple[str, ...]:
+    """The variables that a prediction needs."""
+    return (*dict.fromkeys(name for name, _ in _uses(spec)), *[OFFSET] * has_offset)
+
+
+def random_factors(spec: ModelSpec) -> tuple[str, ...]:
+    """The variables that only random effects use."""
+    uses = list(_uses(spec))
+    fixed = {name for name, basis in uses if basis not in ("re", "fs")}
+    return tuple(dict.fromkeys(name for name, _ in uses if name not in fixed))
+
+
+def offsets(spec: ModelSpec, has_argument: bool) -> tuple[tuple[str, ...], ...]:
+    """The variables in each predictor's offset. The ``offset`` argument joins the first."""
+    first, *others = (predictor.offsets for predictor in spec.predictors)
+    return ((*first, *[OFFSET] * has_argument), *others)
+
+
+def curves(parsed: ParsedModel) -> tuple[dict[str, tuple[str, ...]], dict[str, Expression]]:
+    """Which ranges bound each variable, and the expressions that must be evaluated to watch them.
+
+    Cyclic smooths wrap around, and ridge terms and random slopes are linear, so they are not bounded.
+    """
+    bounds: dict[str, tuple[str, ...]] = {
+        name: (name,)
+        for smooth in _smooths(parsed.spec)
+        for name, basis in zip(smooth.variables, _bases(smooth), strict=True)
+        if smooth.function != "ridge" and basis not in ("re", "cc", "cp")
+    }
+    arguments = {}
+    for name, expression in parsed.expressions.items():
+        for node in expression.walk():
+            if node.calls("poly", "ns", "bs") and node.arguments:
+                argument = node.arguments[0]
+                bounds[name] = (*bounds.get(name, ()), argument.text)
+                if argument.text not in parsed.expressions:
+                    arguments[argument.text] = argument
+    return bounds, arguments
+
+
+def categorical_columns(parsed: ParsedModel) -> frozenset[str]:
+    """The columns that the formula itself treats as categories, so that their text may spell numbers."""
+    found = set()
+    grouping = {name for name, basis in _uses(parsed.spec) if basis in ("re", "sz")}
+    grouping |= {smooth.variables[-1] for smooth in _smooths(parsed.spec) if "fs" in _bases(smooth)}
+    for name, expression in parsed.expressions.items():
+        if expression.kind == "column" and name in grouping:
+            found.add(expression.value)
+        for node in expression.walk():
+            if node.kind == "supplied" or node.calls(*_TAKE_LABELS):
+                found.update(operand.value for operand in node.operands if operand.kind == "column")
+    bare = (
+        value.value
+        for name, value in parsed.expressions.items()
+        if value.kind == "column" and name not in grouping
+    )
+    return frozenset(found.difference(bare))
+
+
+def check_kinds(
+    parsed: ParsedModel, variables: Mapping[str, Variable], offsets: tuple[tuple[str, ...], ...]
+) -> None:
+    """Refuse offsets that are not numbers, and matrices where one column is needed."""
+    for name in (name for names in offsets for name in names):
+        levels = variables[name].levels
+        if variables[name].suffixes or levels is not None and not are_booleans(levels):
+            holds = f"labels: {listing(levels)}" if levels else "several columns"
+            raise DataError(f"The offset {name!r} must be one number in each row, but holds {holds}.")
+    for smooth in _smooths(parsed.spec):
+        for name in (*smooth.variables, *filter(None, [smooth.by])):
+            if variables[name].suffixes and smooth.function != "ridge":
+                raise smooth.error(f"{name} is a matrix, but {smooth.function}() takes single columns.")

@@ -1,0 +1,68 @@
+"""Reading the training rows, and dropping those that cannot be used before anything is learned."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.data.partitions import LocalPartitions, Partitions
+from gamlab.data.rows import Rows, beside, blaming, find
+from gamlab.data.source import Table, select
+from gamlab.data.values import as_numbers, missing_rows
+from gamlab.errors import DataError
+from gamlab.formula.expression import Expression
+
+
+def read_rows(
+    tables: Partitions[Table], expressions: Mapping[str, Expression], given: Mapping[str, Any]
+) -> Partitions[Rows]:
+    """Read the columns that the expressions use, with any arrays `given` as weights or offset."""
+    arrays = {name: value for name, value in given.items() if not isinstance(value, str)}
+    sources = dict.fromkeys(source for expression in expressions.values() for source in expression.sources)
+    names = [name for name in sources if name not in arrays]
+    if not arrays:
+        return tables.map(partial(Rows.read, names=names, arrays={}))
+    if not isinstance(tables, LocalPartitions):
+        raise DataError("With partitioned data, weights= and offset= must be names of columns.")
+    edges = np.cumsum([0, *(len(select(table, names)[0]) for table in tables.parts)]).tolist()
+    whole = tables.parts[0] if len(tables.parts) == 1 else None
+    arrays = {name: beside(name.strip("()"), array, whole, edges[-1]) for name, array in arrays.items()}
+    pieces = [
+        {name: getattr(array, "iloc", array)[start:stop] for name, array in arrays.items()}
+        for start, stop in pairwise(edges)
+    ]
+    return tables.join(LocalPartitions(pieces)).map(lambda pair: Rows.read(pair[0], names, pair[1]))
+
+
+def drop_incomplete(parts: Partitions[Rows], missing: str) -> Partitions[Rows]:
+    """Drop the rows with a missing value in any column, or refuse them."""
+    complete = parts.map(lambda rows: rows.without(rows.incomplete()))
+    before, after = parts.total(len), complete.total(len)
+    if not before:
+        raise DataError("The data have no rows.")
+    if after == before or after and missing == "drop":
+        return complete
+    names = parts.reduce(lambda rows: list(rows.values), lambda first, _: first)
+    places = {name: find(parts, partial(missing_in, name)) for name in names}
+    gaps = "; ".join(f"{name!r} is missing in {where}" for name, where in places.items() if where)
+    if missing == "raise":
+        raise DataError(f"{gaps}. Fill the gaps, or pass missing='drop'.")
+    raise DataError(f"No rows are left of {before:,}: {gaps}. Fill the gaps, or leave a column out.")
+
+
+def missing_in(name: str, rows: Rows) -> Array | None:
+    return missing_rows(rows.values[name])
+
+
+def drop_weightless(parts: Partitions[Rows], name: str) -> Partitions[Rows]:
+    """Drop the rows whose weight, in the column `name`, is zero."""
+    with blaming(name):
+        negative = find(parts, lambda rows: as_numbers(rows.values[name]) < 0)
+    if negative:
+        raise DataError(f"The weights are negative in {negative}. Weights must be zero or more.")
+    return parts.map(lambda rows: rows.without(as_numbers(rows.values[name]) == 0))

@@ -1,0 +1,241 @@
+"""Learning a model's variables from the training rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.data.columns import Column, conform, learn_columns
+from gamlab.data.frame import Contrast, Frame, Variable
+from gamlab.data.partitions import Partitions
+from gamlab.data.rows import OFFSET, WEIGHTS, Rows, blaming, find, refuse_infinite
+from gamlab.data.source import Table, as_partitions, column_names
+from gamlab.data.values import Labels, Tally, either
+from gamlab.design import roles
+from gamlab.design.replay import Variables, evaluate_all
+from gamlab.design.selection import drop_incomplete, drop_weightless, missing_in, read_rows
+from gamlab.errors import DataError, GamlabError, warn
+from gamlab.formula.expression import Expression
+from gamlab.formula.model import ParsedModel, parse_model
+from gamlab.formula.names import pointing_at
+from gamlab.formula.spec import ModelSpec
+
+__all__ = ["OFFSET", "WEIGHTS", "Training", "Variables", "learn_parsed", "learn_variables", "parse_for"]
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The training rows, evaluated.
+
+    Attributes
+    ----------
+    parsed : ParsedModel
+        Give it to `learn_parsed` to learn again from other rows.
+    variables : Variables
+    frames : Partitions of Frame
+        One for each part of the data.
+    dropped_missing, dropped_zero_weight : int
+        The rows left out. Binomial rows without trials count as having zero weight.
+    kept : Partitions
+        For each part, its number of rows and a mask of those in use, or None for all.
+    """
+
+    parsed: ParsedModel
+    variables: Variables
+    frames: Partitions[Frame]
+    dropped_missing: int
+    dropped_zero_weight: int
+    kept: Partitions[tuple[int, Array | None]]
+
+    @property
+    def spec(self) -> ModelSpec:
+        return self.parsed.spec
+
+    @property
+    def rows(self) -> int:
+        """The number of rows in use."""
+        return self.variables.rows
+
+    def positions(self) -> Array | None:
+        """Where the rows in use stand in the data, or None if none was dropped."""
+        if not self.dropped_missing and not self.dropped_zero_weight:
+            return None
+        masks = self.kept.gather(lambda part: np.ones(part[0], dtype=bool) if part[1] is None else part[1])
+        return np.flatnonzero(np.concatenate(masks))
+
+
+def learn_variables(
+    formula: str | Sequence[str],
+    data: Any,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    missing: str = "drop",
+    scope: Mapping[str, Any] | None = None,
+) -> Training:
+    """Parse the formula, drop the rows that cannot be used, and learn the variables from the rest.
+
+    `scope` holds the caller's names. It may supply functions and constants, but never rows.
+    """
+    tables = as_partitions(data)
+    parsed = parse_for(formula, tables, weights=weights, offset=offset, scope=scope)
+    return learn_parsed(parsed, tables, weights=weights, offset=offset, missing=missing)
+
+
+def parse_for(
+    formula: str | Sequence[str],
+    data: Any,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    scope: Mapping[str, Any] | None = None,
+) -> ParsedModel:
+    """The first half of `learn_variables`, which reads only the names of the columns."""
+    columns = as_partitions(data).reduce(column_names, lambda first, _: first)
+    reserved = [name for name in (weights, offset) if isinstance(name, str)]
+    return parse_model(formula, columns, scope or {}, reserved)
+
+
+def learn_parsed(
+    parsed: ParsedModel, data: Any, *, weights: Any = None, offset: Any = None, missing: str = "drop"
+) -> Training:
+    """The second half of `learn_variables`."""
+    if missing not in ("drop", "raise"):
+        raise GamlabError(f"missing= is 'drop' or 'raise', not {missing!r}.")
+    given = {name: value for name, value in {WEIGHTS: weights, OFFSET: offset}.items() if value is not None}
+    curves, arguments = roles.curves(parsed)
+    expressions = parsed.expressions | arguments
+    expressions |= {
+        name: Expression("column", value if isinstance(value, str) else name) for name, value in given.items()
+    }
+    tables: Partitions[Table] = as_partitions(data)
+    rows = read_rows(tables, expressions, given)
+    total = rows.total(len)
+    rows = drop_incomplete(rows, missing)
+    complete = rows.total(len)
+    if WEIGHTS in given:
+        rows = drop_weightless(rows, expressions[WEIGHTS].value)
+    weightless = complete - rows.total(len)
+
+    columns, learned, evaluated = _learn(parsed, expressions, rows)
+    undefined, empty = (
+        _undefined(learned, evaluated),
+        evaluated.total(partial(_count_empty, parsed.spec.response)),
+    )
+    if undefined or empty:
+        if undefined and missing == "raise":
+            raise DataError(f"{undefined}. Correct those rows, or pass missing='drop'.")
+        if undefined:
+            warn(f"{undefined}. Those rows are dropped.")
+        rows = rows.join(evaluated).map(partial(_drop_unusable, parsed.spec.response))
+        columns, learned, evaluated = _learn(parsed, expressions, rows)
+        if undefined := _undefined(learned, evaluated):
+            raise DataError(f"{undefined}, even after such rows were dropped. Change the term.")
+
+    count = rows.total(len)
+    described = {name: _describe(name, value, columns, evaluated) for name, value in learned.items()}
+    offsets = roles.offsets(parsed.spec, OFFSET in given)
+    roles.check_kinds(parsed, described, offsets)
+    predictors, random = roles.predictors(parsed.spec, any(offsets)), roles.random_factors(parsed.spec)
+    variables = Variables(
+        described,
+        columns,
+        learned,
+        parsed.spec.response,
+        predictors,
+        offsets,
+        curves,
+        random,
+        count,
+        parsed.functions,
+    )
+    kept = rows.map(lambda part: (len(part), part.kept))
+    weightless += empty
+    return Training(
+        parsed, variables, evaluated.map(variables.frame), total - count - weightless, weightless, kept
+    )
+
+
+def _learn(
+    parsed: ParsedModel, expressions: dict[str, Expression], rows: Partitions[Rows]
+) -> tuple[dict[str, Column], dict[str, Expression], Partitions[Rows]]:
+    """The columns, the expressions with their constants, and their values."""
+    if not rows.total(len):
+        raise DataError("No rows are left to fit: each has a weight of zero, no trials or an undefined term.")
+    columns = learn_columns(rows, roles.categorical_columns(parsed))
+    rows = rows.map(partial(conform, columns=columns))
+    learned = dict(expressions)
+    evaluated = rows.map(partial(evaluate_all, {n: e for n, e in learned.items() if e.kind == "column"}, {}))
+    for name, expression in expressions.items():
+        if expression.kind == "column":
+            continue
+        with pointing_at(parsed.origins.get(name) or parsed.origins[parsed.spec.response]):
+            with blaming(name):
+                learned[name] = expression.learn(rows, parsed.functions)
+            if not learned[name].sources:
+                raise ValueError("it is one number, not a value for each row")
+            values = rows.map(partial(evaluate_all, {name: learned[name]}, parsed.functions))
+            evaluated = evaluated.join(values).map(
+                lambda pair: pair[0].holding(pair[0].values | pair[1].values)
+            )
+    return columns, learned, evaluated
+
+
+def _undefined(expressions: Mapping[str, Expression], evaluated: Partitions[Rows]) -> str:
+    """Say where functions gave no value, as ``log`` does below zero and ``cut`` outside its breaks."""
+    computed = [name for name, expression in expressions.items() if expression.kind != "column"]
+    places = {name: find(evaluated, partial(missing_in, name)) for name in computed}
+    return "; ".join(f"{name} is undefined in {where}" for name, where in places.items() if where)
+
+
+def _without_trials(response: str, rows: Rows) -> Array | None:
+    values = rows.values[response]
+    return None if isinstance(values, Labels) or values.ndim == 1 else ~values.any(axis=1)
+
+
+def _count_empty(response: str, rows: Rows) -> int:
+    empty = _without_trials(response, rows)
+    return 0 if empty is None else int(empty.sum())
+
+
+def _drop_unusable(response: str, pair: tuple[Rows, Rows]) -> Rows:
+    rows, evaluated = pair
+    return rows.without(either([evaluated.incomplete(), _without_trials(response, evaluated)]))
+
+
+def _describe(
+    name: str, expression: Expression, columns: Mapping[str, Column], evaluated: Partitions[Rows]
+) -> Variable:
+    if expression.kind == "column":
+        column = columns[expression.value]
+        if name in (WEIGHTS, OFFSET) and column.kind == "bool":
+            return Variable(name, (column.name,))
+        variable = Variable(name, (column.name,), column.levels, column.ordered)
+        return _with_contrast(replace(variable, minimum=column.minimum, maximum=column.maximum))
+    values = evaluated.map(lambda rows: rows.values[name])
+    if any(values.gather(lambda part: isinstance(part, Labels) and len(part) > 0)):
+        tally = Tally.over(values)
+        with blaming(name):
+            levels = tally.levels()
+        return _with_contrast(
+            Variable(name, expression.sources, levels, tally.ordered, contrast=tally.contrast)
+        )
+    extents = values.gather(lambda part: (part.min(), part.max(), part.shape[1:]) if len(part) else None)  # type: ignore[union-attr]
+    lows, highs, shapes = zip(*filter(None, extents), strict=True)
+    if min(lows) == -np.inf or max(highs) == np.inf:
+        refuse_infinite(evaluated, name)
+    suffixes = tuple(f"[{position}]" for position in range(shapes[0][0])) if shapes[0] else None
+    return Variable(
+        name, expression.sources, suffixes=suffixes, minimum=float(min(lows)), maximum=float(max(highs))
+    )
+
+
+def _with_contrast(variable: Variable) -> Variable:
+    if variable.levels is None or variable.contrast:
+        return variable
+    return replace(variable, contrast=Contrast("Poly" if variable.ordered else "Treatment"))

@@ -1,0 +1,217 @@
+"""Expressions as plain data, and the interpreter that learns and evaluates them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gamlab.data.frame import Contrast
+from gamlab.data.partitions import Partitions
+from gamlab.data.rows import Rows
+from gamlab.data.sample import Sample
+from gamlab.data.values import Labels, Values, as_numbers, missing_rows
+from gamlab.errors import DataError
+from gamlab.formula import factors, transforms
+from gamlab.formula.functions import CONSTANT, ROWWISE
+from gamlab.formula.supplied import call_supplied, depends_on_other_rows
+
+Functions = Mapping[str, Callable[..., Any]]
+
+
+class Transform(NamedTuple):
+    """A function that learns. It `reads` one column of numbers, several `columns`, or `labels`."""
+
+    learn: Callable[..., transforms.Constants]
+    apply: Callable[..., Values]
+    reads: str = "numbers"
+
+
+TRANSFORMS = {
+    "center": Transform(transforms.learn_center, transforms.shift_and_scale),
+    "standardize": Transform(transforms.learn_standardize, transforms.shift_and_scale),
+    "scale": Transform(transforms.learn_scale, transforms.shift_and_scale),
+    "minmax": Transform(transforms.learn_minmax, transforms.shift_and_scale),
+    "poly": Transform(transforms.learn_poly, transforms.poly),
+    "bs": Transform(transforms.learn_bs, transforms.bs),
+    "ns": Transform(transforms.learn_ns, transforms.ns),
+    "pca": Transform(transforms.learn_pca, transforms.pca, "columns"),
+    "cut": Transform(factors.learn_cut, factors.cut),
+    "C": Transform(factors.learn_coded, factors.factor, "labels"),
+    "factor": Transform(factors.learn_factor, factors.factor, "labels"),
+    "ordered": Transform(factors.learn_ordered, factors.factor, "labels"),
+    "relevel": Transform(factors.learn_relevel, factors.factor, "labels"),
+    "as.numeric": Transform(factors.learn_as_numeric, factors.as_numeric, "labels"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    """A tree whose every name is resolved, so that running it looks up nothing but fixed tables.
+
+    Attributes
+    ----------
+    kind : str
+        ``"column"``, ``"constant"``, ``"call"`` for one of gamlab's functions or operators, or
+        ``"supplied"`` for one of the user's.
+    value
+        The column's name, the constant, or the function's name.
+    arguments : tuple of Expression
+    options : dict of Expression
+        The arguments given by name.
+    learned : dict or None
+        A transform's constants, after training.
+    text : str
+        As typed. It is left out of the `repr`, which is thus the same for all spellings.
+    """
+
+    kind: str
+    value: Any
+    arguments: tuple[Expression, ...] = ()
+    options: dict[str, Expression] = field(default_factory=dict)
+    learned: dict[str, Any] | None = None
+    text: str = field(default="", repr=False)
+
+    @property
+    def operands(self) -> tuple[Expression, ...]:
+        return (*self.arguments, *self.options.values())
+
+    def walk(self) -> Iterator[Expression]:
+        yield self
+        for operand in self.operands:
+            yield from operand.walk()
+
+    def calls(self, *names: str) -> bool:
+        return self.kind == "call" and self.value in names
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The columns that it reads."""
+        return tuple(dict.fromkeys(node.value for node in self.walk() if node.kind == "column"))
+
+    def evaluate(self, columns: Mapping[str, Values], functions: Functions) -> Any:
+        """Its value in each row. Transforms must have learned."""
+        if self.kind == "column":
+            return columns[self.value]
+        if self.kind == "constant":
+            return self.value
+        arguments, options = self._operand_values(columns, functions)
+        if self.kind == "supplied":
+            return call_supplied(self.value, functions, arguments, options)
+        with np.errstate(all="ignore"):
+            if self.learned is None:
+                return ROWWISE[self.value](*arguments, **options)
+            transform = TRANSFORMS[self.value]
+            x = arguments[0] if transform.reads == "labels" else as_numbers(arguments[0])
+            return transform.apply(x, **self.learned)
+
+    def _operand_values(
+        self, columns: Mapping[str, Values], functions: Functions
+    ) -> tuple[list[Any], dict[str, Any]]:
+        return (
+            [argument.evaluate(columns, functions) for argument in self.arguments],
+            {name: option.evaluate(columns, functions) for name, option in self.options.items()},
+        )
+
+    def learn(self, parts: Partitions[Rows], functions: Functions) -> Expression:
+        """The expression with its transforms learned, and its summaries such as ``mean(x)`` made constants."""
+        if self.kind in ("column", "constant"):
+            return self
+        node = replace(
+            self,
+            arguments=tuple(argument.learn(parts, functions) for argument in self.arguments),
+            options={name: option.learn(parts, functions) for name, option in self.options.items()},
+        ).folded()
+        if node.kind == "supplied":
+            node._check_rows_are_independent(parts, functions)
+        elif node.calls(*TRANSFORMS, *transforms.SUMMARIES):
+            return node._learn_constants(parts, functions)
+        elif node.kind == "call":
+            node._check_operands()
+        return node
+
+    def folded(self) -> Expression:
+        """The constant that a call on constants comes to. Any other expression is returned as it is."""
+        if self.kind != "call" or any(operand.kind != "constant" for operand in self.operands):
+            return self
+        arguments, options = self._operand_values({}, {})
+        with np.errstate(all="ignore"):
+            if self.value in transforms.SUMMARIES:
+                value = transforms.SUMMARIES[self.value](Sample.of(np.hstack(arguments)), **options)
+            elif function := CONSTANT.get(self.value) or ROWWISE.get(self.value):
+                value = function(*arguments, **options)
+            else:
+                raise ValueError(f"{self.value}() needs a column of the data")
+        return Expression("constant", plain(value), text=self.text)
+
+    def _check_operands(self) -> None:
+        if self.value in CONSTANT:
+            raise ValueError(f"{self.text} takes constants, not columns")
+        for operand in self.operands[: 1 if self.value == "%in%" else None]:
+            if operand.kind == "constant" and isinstance(operand.value, tuple):
+                raise ValueError(f"{operand.text} holds several values, but rows come only from the data")
+        if self.value == "%in%" and self.operands[-1].kind != "constant":
+            raise ValueError("%in% needs constants on its right")
+
+    def _check_rows_are_independent(self, parts: Partitions[Rows], functions: Functions) -> None:
+        def check(rows: Rows) -> bool:
+            return depends_on_other_rows(self.value, functions, *self._operand_values(rows.values, functions))
+
+        if any(parts.gather(check)):
+            raise ValueError(
+                f"{self.value}() gives a row a value that depends on the other rows, so predictions would too. "
+                "Pass it summaries as arguments, as in f(x, mean(x)), or add its result to the data"
+            )
+
+    def _learn_constants(self, parts: Partitions[Rows], functions: Functions) -> Expression:
+        if not self.arguments or self.arguments[0].kind == "constant":
+            raise ValueError(f"the first argument of {self.value}() must be a column of the data")
+        if any(operand.kind != "constant" for operand in self.operands[1:]):
+            raise ValueError(f"{self.value}() takes one column, and its other arguments are constants")
+        first, *rest = self.arguments
+        arguments = [argument.value for argument in rest]
+        options = {name: option.value for name, option in self.options.items()}
+        transform = TRANSFORMS.get(self.value)
+        reads = transform.reads if transform else "numbers"
+        values = parts.map(partial(_training_values, first, functions, reads))
+        x: Any = values if reads == "labels" else Sample(values)
+        with np.errstate(all="ignore"):
+            if transform:
+                return replace(self, learned=transform.learn(x, *arguments, **options))
+            summary = transforms.SUMMARIES[self.value](x, *arguments, **options)
+        return Expression("constant", plain(summary), text=self.text)
+
+
+def _training_values(expression: Expression, functions: Functions, reads: str, rows: Rows) -> Any:
+    """What a transform learns from. Rows that an inner function made missing are left out."""
+    values = expression.evaluate(rows.values, functions)
+    if reads != "columns" and getattr(values, "ndim", 1) > 1:
+        raise ValueError(f"{expression.text} has several columns, where one is needed")
+    if reads == "labels":
+        return values
+    values = as_numbers(values)
+    if np.isinf(values).any():
+        row = rows.index[[np.isinf(values).nonzero()[0][0]]].tolist()[0]
+        raise DataError(f"{expression.text} is infinite, first in row {row!r}. Correct or drop such rows")
+    missing = missing_rows(values)
+    return values if missing is None else values[~missing]
+
+
+def plain(value: Any) -> Any:
+    """A constant made of None, bools, numbers, strings, tuples and dicts, with 2.0 as 2."""
+    if isinstance(value, Labels):
+        value = value.lookup(value.levels, np.nan, object)
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) < 1e15 else value
+    if value is None or isinstance(value, int | str | Contrast):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return tuple(map(plain, value))
+    raise TypeError(f"a {type(value).__name__} cannot be a constant in a formula")

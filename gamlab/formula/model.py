@@ -1,0 +1,157 @@
+"""From formulas and the names of the columns to a specification. No row is read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gamlab.errors import FormulaError
+from gamlab.formula.algebra import expand
+from gamlab.formula.expression import Expression
+from gamlab.formula.names import SMOOTHS, Names
+from gamlab.formula.spec import ModelSpec, Origin, PredictorSpec, SmoothSpec
+from gamlab.formula.syntax import Node, parse
+
+
+@dataclass(frozen=True, eq=False)
+class ParsedModel:
+    """A specification, with the expression of each variable and where it first stands.
+
+    It can learn from any number of data sets that have the same columns.
+    """
+
+    spec: ModelSpec
+    expressions: dict[str, Expression]
+    origins: dict[str, Origin]
+    functions: dict[str, Callable[..., Any]]
+
+
+def parse_model(
+    formula: str | Sequence[str],
+    columns: Sequence[str],
+    scope: Mapping[str, Any],
+    reserved: Sequence[str] = (),
+) -> ParsedModel:
+    """Read one formula, or one for each predictor. ``.`` skips the response and the `reserved` columns."""
+    formulas = tuple(formula) if isinstance(formula, list | tuple) else (formula,)
+    texts = tuple(text for text in formulas if isinstance(text, str))
+    if not formulas or texts != formulas:
+        raise FormulaError("The formula must be text, such as 'y ~ s(x)', or a list of such texts.")
+    sides = [parse(text) for text in texts]
+    left = sides[0][0]
+    if left is None:
+        raise Origin(texts[0], 0, 1).error("The formula needs a response on the left of ~.")
+    for extra, _ in sides[1:]:
+        if extra is not None:
+            raise extra.origin.error("Only the first formula has a response. Start this one with ~.")
+    reader = _Reader(Names(columns, scope), left, reserved)
+    predictors = tuple(reader.predictor(right) for _, right in sides)
+    used = {reader.response}
+    for predictor in predictors:
+        used.update(*predictor.terms, predictor.offsets)
+        used.update(*((*smooth.variables, smooth.by or reader.response) for smooth in predictor.smooths))
+    expressions = {name: expression for name, expression in reader.expressions.items() if name in used}
+    spec = ModelSpec(texts, reader.response, predictors)
+    return ParsedModel(spec, expressions, reader.origins, reader.names.functions)
+
+
+@dataclass(frozen=True)
+class _Offset:
+    variable: str
+
+
+class _Reader:
+    """Collects the variables, smooths and offsets of the formulas, each once however it is spelled."""
+
+    def __init__(self, names: Names, left: Node, reserved: Sequence[str]) -> None:
+        self.names = names
+        self.expressions: dict[str, Expression] = {}
+        self.origins: dict[str, Origin] = {}
+        self.spellings: dict[str, str] = {}
+        self.numbers: dict[Any, int] = {}
+        self.items: list[tuple[str | SmoothSpec | _Offset, Origin]] = []
+        self.response = self.variable(left)
+        self.reserved = {*reserved, *self.expressions[self.response].sources}
+
+    def variable(self, node: Node) -> str:
+        expression = self.names.variable(node)
+        key = repr(expression)
+        if key not in self.spellings:
+            name = expression.text
+            while name in self.expressions:  # A column may be named like an expression.
+                name = f"`{name}`"
+            self.spellings[key], self.expressions[name], self.origins[name] = name, expression, node.origin
+        return self.spellings[key]
+
+    def number(self, node: Node) -> list[int]:
+        if node.kind == "name" and node.value == ".":
+            others = [name for name in self.names.columns if name not in self.reserved]
+            return [self.number(replace(node, kind="quoted", value=name))[0] for name in others]
+        item: str | SmoothSpec | _Offset
+        if node.kind == "call" and node.value in SMOOTHS:
+            item = self.smooth(node)
+            key: Any = (item.function, item.variables, item.by, repr(sorted(item.options.items())))
+        elif node.kind == "call" and node.value == "offset":
+            if len(node.children) != 1:
+                raise node.origin.error("offset() takes one expression.")
+            key = item = _Offset(self.variable(node.children[0]))
+        else:
+            key = item = self.variable(node)
+        if key not in self.numbers:
+            self.numbers[key] = len(self.items)
+            self.items.append((item, node.origin))
+        return [self.numbers[key]]
+
+    def smooth(self, node: Node) -> SmoothSpec:
+        covariates = [child for child in node.children if child.kind != "keyword"]
+        named = [child for child in node.children if child.kind == "keyword"]
+        if node.value == "s" and len(covariates) == 2 and self.is_number(covariates[1]):
+            df = covariates.pop()
+            named.insert(0, Node("keyword", "df", (df,), df.origin))
+        variables = tuple(map(self.variable, covariates))
+        if not variables or len(set(variables)) < len(variables):
+            raise node.origin.error(f"{node.value}() needs one or more variables, each given once.")
+        if self.response in variables:
+            raise node.origin.error("The response cannot also be a predictor.")
+        by, options, origins = None, {}, {}
+        for option in named:
+            if option.value in origins:
+                raise option.origin.error(f"{option.value!r} is given twice.")
+            origins[option.value], value = option.origin, option.children[0]
+            if option.value != "by":
+                options[option.value] = self.names.constant(value)
+            elif value.text not in ("NA", "NULL", "None"):
+                by = self.variable(value)
+        return SmoothSpec(node.value, variables, by, options, node.origin, origins)
+
+    def is_number(self, node: Node) -> bool:
+        expression = self.names.resolve(node)
+        return expression.kind == "constant" and isinstance(expression.value, int | float)
+
+    def predictor(self, right: Node) -> PredictorSpec:
+        intercept, products = expand(right, self.number)
+        terms, smooths, offsets = [], [], []
+        for product in products:
+            factors = []
+            for item, origin in (self.items[number] for number in product):
+                if item == self.response:
+                    raise origin.error("The response cannot also be a predictor.")
+                if isinstance(item, str):
+                    factors.append(item)
+                elif isinstance(item, SmoothSpec):
+                    if len(product) > 1:
+                        raise origin.error(
+                            f"A smooth cannot be part of an interaction. Use by=, as in g + "
+                            f"{item.function}({', '.join(item.variables)}, by=g), or te() for two numbers."
+                        )
+                    smooths.append(item)
+                elif len(product) > 1:
+                    raise origin.error("An offset cannot be part of an interaction.")
+                else:
+                    offsets.append(item.variable)
+            if factors:
+                terms.append(tuple(factors))
+        if not (intercept or terms or smooths):
+            raise right.origin.error("The formula has no terms and no intercept, so there is nothing to fit.")
+        return PredictorSpec(intercept, tuple(terms), tuple(smooths), tuple(offsets))

@@ -1,0 +1,89 @@
+"""Calling the user's own functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamlab.arrays import Array
+from gamlab.data.source import read_column
+from gamlab.data.values import Labels, Values
+from gamlab.errors import DataError, GamlabError
+
+_PROBES = 8
+
+
+def call_supplied(
+    name: str, functions: Mapping[str, Callable[..., Any]], arguments: list[Any], options: dict[str, Any]
+) -> Values:
+    """Call a function on Series that are its own to change, and check what comes back."""
+    if name not in functions:
+        raise GamlabError(f"The model needs the function {name!r}. Load it with functions={{{name!r}: ...}}.")
+    size = len(_columns(arguments, options)[0])
+    try:
+        result = functions[name](*map(_exported, arguments), **{k: _exported(v) for k, v in options.items()})
+    except Exception as error:
+        raise DataError(f"{name}() raised {type(error).__name__}: {error}") from error
+    if np.ndim(result) not in (1, 2) or len(result) != size:
+        raise DataError(f"{name}() must return a value for each of {size} rows, not shape {np.shape(result)}")
+    return np.asarray(result, dtype=float) if np.ndim(result) == 2 else read_column(result)[0]
+
+
+def _columns(arguments: list[Any], options: dict[str, Any]) -> list[Values]:
+    columns = [value for value in (*arguments, *options.values()) if isinstance(value, np.ndarray | Labels)]
+    if not columns:
+        raise ValueError("your own functions must be given a column of the data")
+    return columns
+
+
+def _exported(value: Any) -> Any:
+    if isinstance(value, Labels):
+        return pd.Series(value.lookup(value.levels, None, object)).infer_objects()
+    if isinstance(value, np.ndarray):
+        return pd.Series(value, copy=True) if value.ndim == 1 else value.copy()
+    return value
+
+
+def depends_on_other_rows(
+    name: str, functions: Mapping[str, Callable[..., Any]], arguments: list[Any], options: dict[str, Any]
+) -> bool:
+    """Whether any of a few rows, the extreme ones among them, gets another value when it stands alone."""
+    columns = _columns(arguments, options)
+    if len(columns[0]) < 2:
+        return False
+    probes = set(np.linspace(0, len(columns[0]) - 1, _PROBES).astype(int).tolist())
+    for column in columns:
+        keys = column.codes if isinstance(column, Labels) else column.reshape(len(column), -1)[:, 0]
+        probes |= {int(keys.argmin()), int(keys.argmax())}
+    together = call_supplied(name, functions, arguments, options)
+    for row in probes:
+        alone = slice(row, row + 1)
+        try:
+            result = call_supplied(
+                name,
+                functions,
+                [_at(value, alone) for value in arguments],
+                {key: _at(value, alone) for key, value in options.items()},
+            )
+        except DataError:
+            return True
+        if not _agree(result, together[alone]):
+            return True
+    return False
+
+
+def _at(value: Any, rows: slice) -> Any:
+    return value[rows] if isinstance(value, np.ndarray | Labels) else value
+
+
+def _agree(left: Values, right: Values) -> bool:
+    if isinstance(left, Labels) or isinstance(right, Labels):
+        return _shown(Labels.of(left)).tolist() == _shown(Labels.of(right)).tolist()
+    return left.shape == right.shape and np.allclose(left, right, rtol=1e-9, atol=0, equal_nan=True)
+
+
+def _shown(labels: Labels) -> Array:
+    return labels.lookup(labels.levels, None, object)

@@ -1,0 +1,212 @@
+"""One grammar for formulas and the expressions in them: R's, with Python's spellings beside it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from gamlab.errors import FormulaError
+from gamlab.formula.spec import Origin
+
+MAX_LENGTH = 100_000
+MAX_NESTING = 50
+
+_TOKEN = re.compile(
+    r"""(?P<space>\s+|\#[^\n]*)
+    |(?P<number>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
+    |(?P<name>(?:[^\W\d]|\.)[\w.\u0300-\u036f\u0900-\u0dff]*)
+    |(?P<quoted>`[^`]+`)
+    |(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
+    |(?P<symbol>%in%|%%|%/%|\*\*|//|::|[<>=!]=|&&|\|\||[-+*/^:%<>!&|~=,()\[\]{}])""",
+    re.VERBOSE,
+)
+_SYNONYMS = {"**": "^", "%": "%%", "//": "%/%", "&&": "&", "||": "|", "and": "&", "or": "|", "not": "!"}
+_BINARY = {"|": 1, "&": 2, "+": 5, "-": 5, "*": 6, "/": 6, "%%": 7, "%/%": 7, "%in%": 7, ":": 8, "^": 10}
+_BINARY |= dict.fromkeys(["<", ">", "<=", ">=", "==", "!="], 4)
+_UNARY = {"!": 3, "-": 9, "+": 9, "~": 9}
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_ESCAPES = {"n": "\n", "t": "\t"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    """A piece of syntax.
+
+    `kind` is literal, name, quoted (a name in backticks), operator, group (brackets), call, method,
+    keyword (a named argument), sequence, mapping or index.
+    """
+
+    kind: str
+    value: Any
+    children: tuple[Node, ...]
+    origin: Origin
+
+    @property
+    def text(self) -> str:
+        """The piece as typed, on one line."""
+        typed = self.origin.text[self.origin.start : self.origin.end]
+        return " ".join(line.strip() for line in typed.splitlines())
+
+    def is_operator(self, *symbols: str) -> bool:
+        return self.kind == "operator" and self.value in symbols
+
+
+class _Token(NamedTuple):
+    kind: str
+    value: str
+    start: int
+    end: int
+
+
+@lru_cache(maxsize=256)
+def parse(text: str) -> tuple[Node | None, Node]:
+    """The left side of a formula, if it has one, and its right side."""
+    if len(text) > MAX_LENGTH:
+        raise FormulaError(f"The formula has {len(text):,} characters, and the limit is {MAX_LENGTH:,}.")
+    parser = _Parser(text)
+    left = None if parser.at("~") else parser.expression()
+    if not parser.accept("~"):
+        raise parser.unexpected("A formula has the form 'response ~ terms'")
+    right = parser.expression()
+    if parser.next.kind != "end":
+        raise parser.unexpected("Join terms with +, and put names that hold spaces in backticks")
+    return left, right
+
+
+def _tokens(text: str) -> list[_Token]:
+    tokens, position = [], 0
+    while position < len(text):
+        match = _TOKEN.match(text, position)
+        if match is None:
+            place = Origin(text, position, position + 1)
+            if text[position] in "'\"`":
+                raise place.error("This quote is never closed.")
+            raise place.error(
+                f"Unexpected {text[position]!r}. Name columns alone, in backticks if they hold it."
+            )
+        kind, value = str(match.lastgroup), match.group()
+        if value in _SYNONYMS:
+            kind, value = "symbol", _SYNONYMS[value]
+        if kind != "space":
+            tokens.append(_Token(kind, value, position, match.end()))
+        position = match.end()
+    return [*tokens, _Token("end", "", position, position + 1)]
+
+
+class _Parser:
+    """Precedence climbing over the tokens."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.tokens = _tokens(text)
+        self.position = 0
+        self.depth = 0
+
+    @property
+    def next(self) -> _Token:
+        return self.tokens[self.position]
+
+    def at(self, symbol: str) -> bool:
+        return self.next.kind == "symbol" and self.next.value == symbol
+
+    def accept(self, symbol: str) -> bool:
+        found = self.at(symbol)
+        self.position += found
+        return found
+
+    def take(self) -> _Token:
+        self.position += 1
+        return self.tokens[self.position - 1]
+
+    def error(self, token: _Token, message: str) -> FormulaError:
+        return Origin(self.text, token.start, token.end).error(message)
+
+    def unexpected(self, advice: str) -> FormulaError:
+        if self.next.kind == "symbol" and self.next.value in _CLOSERS.values():
+            return self.error(self.next, f"Unexpected {self.next.value!r}. Check the brackets before it.")
+        found = "The formula ends early" if self.next.kind == "end" else f"Unexpected {self.next.value!r}"
+        return self.error(self.next, f"{found}. {advice}.")
+
+    def node(self, kind: str, value: Any, children: tuple[Node, ...], start: int) -> Node:
+        return Node(kind, value, children, Origin(self.text, start, self.tokens[self.position - 1].end))
+
+    def expression(self, floor: int = 0) -> Node:
+        self.depth += 1
+        if self.depth > MAX_NESTING:
+            raise self.error(self.next, f"The formula is nested more than {MAX_NESTING} deep.")
+        start = self.next.start
+        if self.next.kind == "symbol" and self.next.value in _UNARY:
+            symbol = self.take().value
+            left = self.node("operator", symbol, (self.expression(_UNARY[symbol]),), start)
+        else:
+            left = self.suffixed(self.atom())
+        while self.next.kind == "symbol" and _BINARY.get(self.next.value, 0) > floor:
+            symbol = self.take().value
+            right = self.expression(_BINARY[symbol] - (symbol == "^"))
+            left = self.node("operator", symbol, (left, right), start)
+        self.depth -= 1
+        return left
+
+    def atom(self) -> Node:
+        token = self.next
+        if token.kind == "end" or token.kind == "symbol" and token.value not in _CLOSERS:
+            raise self.unexpected("A name or a number is missing")
+        self.take()
+        if token.kind == "number":
+            digits = token.value.rstrip("L")
+            number = int(digits) if digits.isdigit() and len(digits) < 19 else float(digits)
+            return self.node("literal", number, (), token.start)
+        if token.kind == "text":
+            text = re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), token.value[1:-1])
+            return self.node("literal", text, (), token.start)
+        if token.kind == "quoted":
+            return self.node("quoted", token.value[1:-1], (), token.start)
+        if token.kind == "name":
+            if token.value in ("base", "stats", "splines", "mgcv", "gam") and self.accept("::"):
+                return (
+                    self.node("name", self.take().value, (), token.start)
+                    if self.next.kind == "name"
+                    else self.atom()
+                )
+            return self.node("name", token.value, (), token.start)
+        items = self.items(token)
+        if token.value == "(" and len(items) == 1 and self.tokens[self.position - 2].value != ",":
+            return self.node("group", None, items, token.start)
+        return self.node("mapping" if token.value == "{" else "sequence", None, items, token.start)
+
+    def suffixed(self, node: Node) -> Node:
+        """Calls, methods and indexing, which follow what they apply to."""
+        while True:
+            start, token = node.origin.start, self.next
+            if self.at("(") and node.kind == "name":
+                node = self.node("call", node.value, self.items(self.take()), start)
+            elif self.at("["):
+                node = self.node("index", None, (node, *self.items(self.take())), start)
+            elif token.kind == "name" and token.value.startswith(".") and token.start == node.origin.end:
+                self.take()
+                if not self.at("("):
+                    raise self.error(
+                        token, "Attributes cannot be read in a formula. Add a column to the data."
+                    )
+                node = self.node("method", token.value[1:], (node, *self.items(self.take())), start)
+            else:
+                return node
+
+    def items(self, opener: _Token) -> tuple[Node, ...]:
+        items, closer = [], _CLOSERS[opener.value]
+        while not self.accept(closer):
+            if self.next.kind != "end":
+                items.append(self.item(":" if closer == "}" else "="))
+            if self.next.kind == "end":
+                raise self.error(opener, "This bracket is never closed.")
+            if not self.accept(",") and not self.at(closer):
+                raise self.unexpected(f"A comma or {closer!r} is missing")
+        return tuple(items)
+
+    def item(self, assignment: str) -> Node:
+        if self.next.kind in ("name", "text") and self.tokens[self.position + 1].value == assignment:
+            key, _ = self.take(), self.take()
+            return self.node("keyword", key.value.strip("'\""), (self.expression(),), key.start)
+        return self.expression()
