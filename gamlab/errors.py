@@ -1,10 +1,11 @@
 """The errors and warnings that gamlab raises."""
 
+import os
 import sys
 import warnings
-from pathlib import Path
+from types import FrameType
 
-_PACKAGE = str(Path(__file__).parent)
+_PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 class GamlabError(ValueError):
@@ -35,9 +36,14 @@ class SeparationWarning(GamlabWarning):
     """A term predicts some responses perfectly, so its estimate is not finite."""
 
 
+def user_frame() -> tuple[FrameType, int]:
+    """The innermost frame outside gamlab, and how many calls above the caller it is."""
+    frame, depth = sys._getframe(1), 0
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
 def warn(message: str, category: type[GamlabWarning] = GamlabWarning) -> None:
     """Issue a warning that points at the user's line, however deep the call is."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(message, category, stacklevel=user_frame()[1] + 1)

@@ -179,18 +179,12 @@ def dependent_columns(gram: Array, tolerance: float) -> Array:
 
 
 class Substitution:
-    """A change of coefficients, ``outer = matrix @ inner``, that leaves the tail alone.
-
-    The matrix is assembled from `blocks`, each its row positions, column positions and entries.
-    """
+    """A change of coefficients, ``outer = matrix @ inner``, that leaves the tail alone."""
 
     #: A product with a dense matrix of more entries costs more than one with its sparse form.
     DENSE_ENTRIES = 150_000
 
-    def __init__(self, shape: tuple[int, int], blocks: list[tuple[slice, slice | Array, Array]]) -> None:
-        matrix = np.zeros(shape)
-        for rows, columns, entries in blocks:
-            matrix[rows, columns] = entries
+    def __init__(self, matrix: Array) -> None:
         self.matrix: Any = matrix
         if matrix.size > self.DENSE_ENTRIES and np.count_nonzero(matrix) < matrix.size / 20:
             from scipy.sparse import csr_array

@@ -39,7 +39,9 @@ class Block:
 
     def times(self, coefficients: Array) -> Array:
         """The linear predictors."""
-        etas = [rows.times(coefficients[span]) for rows, span in zip(self.predictors, self.spans, strict=True)]
+        etas = [
+            rows.times(coefficients[span]) for rows, span in zip(self.predictors, self.spans, strict=True)
+        ]
         if self.tail:
             etas[0] += coefficients[self.head :][self.tail.codes] * self.tail.values
         return etas[0][None] if len(etas) == 1 else np.stack(etas)
@@ -60,7 +62,9 @@ class Block:
         if not (tail := self.tail):
             return Bordered.of(corner)
         with_tail = weights[0] * tail.values
-        border = [rows.group_sums(tail.codes, with_tail[b], tail.width) for b, rows in enumerate(self.predictors)]
+        border = [
+            rows.group_sums(tail.codes, with_tail[b], tail.width) for b, rows in enumerate(self.predictors)
+        ]
         return Bordered(corner, np.hstack(border), tail.sums(with_tail[0]))
 
     def variances(self, covariance: Bordered) -> Array:

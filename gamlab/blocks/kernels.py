@@ -57,7 +57,13 @@ def fill_dense(rows: Array, starts: Array, values: Array) -> None:
 
 @kernel
 def fill_product(
-    left_starts: Array, left: Array, right_starts: Array, right: Array, stride: int, starts: Array, values: Array
+    left_starts: Array,
+    left: Array,
+    right_starts: Array,
+    right: Array,
+    stride: int,
+    starts: Array,
+    values: Array,
 ) -> None:
     """The row-wise Kronecker product with a left factor whose entries are adjacent."""
     runs, n = right_starts.shape
@@ -120,7 +126,9 @@ def cross(
 
 
 @kernel
-def bilinear(left_starts: Array, left: Array, right_starts: Array, right: Array, middle: Array, same: bool) -> Array:
+def bilinear(
+    left_starts: Array, left: Array, right_starts: Array, right: Array, middle: Array, same: bool
+) -> Array:
     """The diagonal of ``left @ middle @ right.T``. For the `same` matrix, `middle` must be symmetric."""
     runs, n = left_starts.shape
     width = middle.shape[1]
@@ -128,7 +136,12 @@ def bilinear(left_starts: Array, left: Array, right_starts: Array, right: Array,
     for i in range(n):
         total = splat(0.0)
         for a in range(runs):
-            x0, x1, x2, x3 = splat(left[a, i, 0]), splat(left[a, i, 1]), splat(left[a, i, 2]), splat(left[a, i, 3])
+            x0, x1, x2, x3 = (
+                splat(left[a, i, 0]),
+                splat(left[a, i, 1]),
+                splat(left[a, i, 2]),
+                splat(left[a, i, 3]),
+            )
             top = left_starts[a, i] * width
             for b in range(a + 1 if same else len(right_starts)):
                 run = load(right, 4 * (b * n + i))

@@ -76,7 +76,11 @@ class Component:
     @property
     def width(self) -> int:
         """The number of columns in one copy of the basis."""
-        return prod(margin.size for margin in self.margins) if self.transform is None else self.transform.shape[1]
+        return (
+            prod(margin.size for margin in self.margins)
+            if self.transform is None
+            else self.transform.shape[1]
+        )
 
     @property
     def size(self) -> int:

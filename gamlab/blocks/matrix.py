@@ -102,15 +102,15 @@ class ModelMatrix:
         head: int,
         tail: Component | None,
     ) -> None:
-        blocks, spans, start = [], [], 0
+        stored, spans, start = np.zeros((sum(layout.width for layout in layouts), head)), [], 0
         for predictor, layout in enumerate(layouts):
             spans.append(slice(start, start + layout.width))
             own = (placement for placement in placements if placement.predictor == predictor)
             for placement, transform in zip(own, layout.transforms, strict=True):
-                blocks.append((slice(start, start + len(transform)), placement.columns, transform))
+                stored[start : start + len(transform), placement.columns] = transform
                 start += len(transform)
             start = spans[-1].stop
-        self.stored = Substitution((start, head), blocks)
+        self.stored = Substitution(stored)
         plan = Plan(layouts, spans, tail)
         keep = rows * sum(layout.bytes_per_row for layout in layouts) <= self.KEPT_BYTES
         self.parts = frames.map(lambda frame: Part(frame, plan, plan.block(frame) if keep else None))

@@ -35,11 +35,15 @@ class RunRows(Rows):
 
     def cross(self, other: Self, weights: Array) -> Array:
         out = np.zeros((self.width, other.width))
-        kernels.cross(self.starts, self.values, other.starts, other.values, _plain(weights), other is self, out)
+        kernels.cross(
+            self.starts, self.values, other.starts, other.values, _plain(weights), other is self, out
+        )
         return out + out.T if other is self else out
 
     def bilinear(self, other: Self, middle: Array) -> Array:
-        return kernels.bilinear(self.starts, self.values, other.starts, other.values, _plain(middle), other is self)
+        return kernels.bilinear(
+            self.starts, self.values, other.starts, other.values, _plain(middle), other is self
+        )
 
     def group_sums(self, codes: Array, weights: Array, groups: int) -> Array:
         sums = np.zeros(groups * self.width)
@@ -58,7 +62,11 @@ class RunRows(Rows):
 def _plain(values: Array) -> Array:
     """The one array type that the kernels are compiled for. Read-only arrays would compile again."""
     flags = values.flags
-    return values if flags.c_contiguous and flags.writeable and values.dtype == float else values.astype(float, "C")
+    return (
+        values
+        if flags.c_contiguous and flags.writeable and values.dtype == float
+        else values.astype(float, "C")
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,6 +23,7 @@ LARGE_WORK = 1e9
 #: Enough rows to hide Python's overhead, and few enough to stay in the cache.
 BLOCK_ROWS = 30_000
 BLOCK_ENTRIES = 4_000_000
+HELD_ENTRIES = 25_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +82,9 @@ class Survey:
     def gram(self, components: Sequence[Component]) -> Array:
         """The unweighted cross-product of the components' columns."""
         ends = np.cumsum([component.size for component in components]).tolist()
-        placements = [Placement(one, slice(end - one.size, end)) for one, end in zip(components, ends, strict=True)]
+        placements = [
+            Placement(one, slice(end - one.size, end)) for one, end in zip(components, ends, strict=True)
+        ]
         return self.matrix(placements, ends[-1]).gram().corner
 
     def matrix(
@@ -94,8 +97,20 @@ class Survey:
             for predictor in range(predictors)
         ]
         rows = max(BLOCK_ENTRIES * 8 // max(sum(layout.bytes_per_row for layout in layouts), 1), 1)
-        chunks = self.chunks if rows >= min(self.size, BLOCK_ROWS) else self.chunks.split(lambda f: f.chunks(rows))
+        chunks = (
+            self.chunks if rows >= min(self.size, BLOCK_ROWS) else self.chunks.split(lambda f: f.chunks(rows))
+        )
         return ModelMatrix(chunks, self.size, layouts, placements, head, tail)
+
+    def held(self, component: Component) -> Component:
+        """The same columns, evaluated once instead of in each pass, if they are not too many to store."""
+        if not self.is_large or self.size * component.size > HELD_ENTRIES:
+            return component
+        return replace(component, margins=tuple(map(self._evaluate, component.margins)))
+
+    def forget_samples(self) -> None:
+        """Free the sorted copies that terms learned from."""
+        self._samples.clear()
 
     def _layout(self, components: list[Component], sparse: bool) -> Layout:
         prepared = [self._prepare(component) for component in components]
@@ -106,7 +121,9 @@ class Survey:
         return RunLayout(prepared, self._tables)
 
     def _prepare(self, component: Component) -> Component:
-        return Component(tuple(map(self._prepare_margin, component.margins)), component.transform, component.grouping)
+        return Component(
+            tuple(map(self._prepare_margin, component.margins)), component.transform, component.grouping
+        )
 
     def _prepare_margin(self, margin: Margin) -> Margin:
         if margin.basis is None or margin in self._tables:
@@ -116,6 +133,9 @@ class Survey:
             if breaks[0] <= sample.minimum and sample.maximum <= breaks[-1]:
                 self._tables[margin] = tabulate(margin.basis, breaks)
                 return margin
+        return self._evaluate(margin)
+
+    def _evaluate(self, margin: Margin) -> Margin:
         if margin not in self._evaluated:
             key = f"\0margin {len(self._evaluated)}"  # no variable can have this name
             self.chunks = self.chunks.map(lambda frame: frame.with_values(key, margin.rows(frame)))

@@ -9,6 +9,7 @@ from functools import reduce
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from gamlab.arrays import Array
 from gamlab.threads import parallel_map
@@ -48,6 +49,10 @@ class Partitions(ABC, Generic[T]):
     def ordered(self: Partitions[Array], *, distinct: bool) -> Ordered:
         """Sort the values (or rows) of all parts together, with or without their repeats."""
 
+    @abstractmethod
+    def concatenated(self) -> Any:
+        """Parts that are pandas series or frames, as one, which stays where the parts live."""
+
     def total(self, function: Callable[[T], Any]) -> Any:
         """Add up `function` over the parts. Tuples are added entry by entry."""
         return self.reduce(function, add)
@@ -80,11 +85,16 @@ class LocalPartitions(Partitions[T]):
         values = self.parts[0] if len(self.parts) == 1 else np.concatenate(self.parts)
         return sort_rows(values, distinct=distinct)
 
+    def concatenated(self) -> Any:
+        return self.parts[0] if len(self.parts) == 1 else pd.concat(self.parts)
+
 
 def add(left: Any, right: Any) -> Any:
-    """Add two summaries: numbers, arrays, or tuples of them."""
+    """Add two summaries: numbers, arrays, or tuples of them. A sum with None is None."""
+    if left is None or right is None:
+        return None
     if not isinstance(left, tuple):
-        return None if left is None else left + right
+        return left + right
     entries = map(add, left, right)
     return left._make(entries) if hasattr(left, "_make") else tuple(entries)
 

@@ -1,0 +1,80 @@
+"""Learning a design from the training rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from gamlab.arrays import Array
+from gamlab.blocks.survey import Survey
+from gamlab.design.design import Design, Predictor
+from gamlab.design.limits import MAX_COEFFICIENTS
+from gamlab.design.parametric import parametric_terms
+from gamlab.design.smooths import build_smooths
+from gamlab.design.terms import Smooth
+from gamlab.design.variables import Variables
+from gamlab.design.whitening import Whitening
+from gamlab.errors import FormulaError
+from gamlab.formula.spec import ModelSpec
+
+#: From this many levels, eliminating a random effect beats factoring it with the other columns.
+TAIL_LEVELS = 150
+
+
+def build_design(
+    spec: ModelSpec,
+    variables: Variables,
+    survey: Survey,
+    *,
+    knots: Mapping[str, Sequence[float]],
+    select: bool = False,
+    allow_tail: bool = True,
+) -> Design:
+    """Learn every parametric and penalized term. Local smoothers are left to backfitting."""
+    predictors = []
+    for right_side in spec.predictors:
+        terms = parametric_terms(right_side, variables)
+        penalized = [smooth for smooth in right_side.smooths if not smooth.is_local]
+        smooths = build_smooths(
+            penalized,
+            variables.described,
+            survey,
+            knots=knots,
+            select=select,
+            has_intercept=right_side.intercept,
+        )
+        predictors.append(Predictor(terms, Whitening.learn(terms, survey), smooths))
+    design = Design(tuple(predictors))
+    sizes = [smooth.component.size * _is_diagonal(smooth) for smooth in predictors[0].smooths]
+    if allow_tail and TAIL_LEVELS <= max(sizes, default=0) < design.size:
+        design = replace(design, tail=sizes.index(max(sizes)))
+    if design.head > MAX_COEFFICIENTS:
+        raise FormulaError(
+            f"The model has {design.head:,} coefficients, and the limit is {MAX_COEFFICIENTS:,} beside one "
+            "random effect fitted by REML or ML. Lower k, or drop terms."
+        )
+    return design
+
+
+def without_columns(design: Design, aliased: Array, survey: Survey) -> Design:
+    """The design with its parametric columns whitened again, leaving out those at these positions."""
+    predictors, start = [], 0
+    for predictor in design.predictors:
+        whitening = Whitening.learn(predictor.parametric, survey, set((aliased - start).tolist()))
+        predictors.append(replace(predictor, whitening=whitening))
+        start += sum(term.size for term in predictor.parametric)
+    return replace(design, predictors=tuple(predictors))
+
+
+def _is_diagonal(smooth: Smooth) -> bool:
+    """Whether its cross-product is diagonal, and its one penalty a multiple of the identity."""
+    grouping, (term, *others) = smooth.component.grouping, smooth.terms
+    if (
+        others
+        or not term.is_random
+        or not grouping
+        or grouping.coding is not None
+        or smooth.component.width > 1
+    ):
+        return False
+    return len(term.penalties) == 1 and term.penalties[0].sp != 0

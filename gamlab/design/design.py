@@ -1,0 +1,198 @@
+"""A model's columns: what each one is, where it stands, and how to make it for any rows."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.blocks.layout import Component
+from gamlab.blocks.matrix import ModelMatrix, Placement
+from gamlab.blocks.survey import Survey
+from gamlab.data.frame import Frame
+from gamlab.design.parametric import ParametricTerm
+from gamlab.design.terms import Smooth, SmoothTerm
+from gamlab.design.whitening import Whitening
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """The terms of one linear predictor. Local smoothers have no columns, and are not among them."""
+
+    parametric: tuple[ParametricTerm, ...]
+    whitening: Whitening
+    smooths: tuple[Smooth, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """A term in its place among the coefficients. `smooth` is the call that a smooth term came from."""
+
+    label: str
+    columns: slice
+    predictor: int
+    term: ParametricTerm | SmoothTerm
+    smooth: Smooth | None = None
+
+    @property
+    def size(self) -> int:
+        return self.term.size
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The names of the variables that it reads."""
+        if isinstance(self.term, ParametricTerm):
+            return self.term.variables
+        assert self.smooth
+        spec = self.smooth.spec
+        return spec.variables if spec.by is None else (*spec.variables, spec.by)
+
+    @cached_property
+    def component(self) -> Component:
+        """The columns of a smooth term alone."""
+        assert self.smooth and isinstance(self.term, SmoothTerm)
+        whole = self.smooth.component
+        if self.term.by_level is None or whole.grouping is None or len(self.smooth.terms) == 1:
+            return whole
+        coding = np.eye(whole.grouping.cells) if whole.grouping.coding is None else whole.grouping.coding
+        copies = self.size // whole.width
+        first = self.smooth.terms.index(self.term) * copies
+        return replace(whole, grouping=replace(whole.grouping, coding=coding[:, first : first + copies]))
+
+    def rows(self, frame: Frame) -> Array:
+        """Its columns, as a dense array."""
+        return self.term.rows(frame) if isinstance(self.term, ParametricTerm) else self.component.rows(frame)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """All parametric columns in R's order, then all smooth columns, with any tail last.
+
+    The model matrix holds the parametric columns in a whitened basis. Coefficients in that basis are
+    *working* ones; `reported` and `working` convert, and change only parametric entries.
+
+    Attributes
+    ----------
+    predictors : tuple of Predictor
+    tail : int or None
+        The position, among the first predictor's smooths, of a random effect large enough that its
+        diagonal block is kept as a vector.
+    """
+
+    predictors: tuple[Predictor, ...]
+    tail: int | None = None
+
+    @property
+    def tail_smooth(self) -> Smooth | None:
+        return None if self.tail is None else self.predictors[0].smooths[self.tail]
+
+    @cached_property
+    def parametric(self) -> tuple[Effect, ...]:
+        """The parametric terms, intercepts included."""
+        effects, start = [], 0
+        for index, predictor in enumerate(self.predictors):
+            for term in predictor.parametric:
+                effects.append(
+                    Effect(term.label + _suffix(index), slice(start, start + term.size), index, term)
+                )
+                start += term.size
+        return tuple(effects)
+
+    @cached_property
+    def smooth(self) -> tuple[Effect, ...]:
+        """The penalized terms, in the formula's order."""
+        effects, start = [], self.parametric_size
+        for index, predictor in enumerate(self.predictors):
+            for smooth in predictor.smooths:
+                for term in smooth.terms:
+                    first = self.head if smooth is self.tail_smooth else start
+                    label = predictor_label(term.label, index)
+                    effects.append(Effect(label, slice(first, first + term.size), index, term, smooth))
+                    start += 0 if smooth is self.tail_smooth else term.size
+        return tuple(effects)
+
+    @property
+    def effects(self) -> tuple[Effect, ...]:
+        return self.parametric + self.smooth
+
+    @cached_property
+    def parametric_size(self) -> int:
+        return sum(effect.size for effect in self.parametric)
+
+    @cached_property
+    def size(self) -> int:
+        """The number of coefficients."""
+        return self.parametric_size + sum(s.component.size for one in self.predictors for s in one.smooths)
+
+    @cached_property
+    def head(self) -> int:
+        """The number of coefficients before the tail."""
+        return self.size - (self.tail_smooth.component.size if self.tail_smooth else 0)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The name of each coefficient."""
+        names = [""] * self.size
+        for effect in self.effects:
+            if isinstance(effect.term, ParametricTerm):
+                names[effect.columns] = [
+                    name + _suffix(effect.predictor) for name in effect.term.column_names
+                ]
+            else:
+                names[effect.columns] = [f"{effect.label}.{j + 1}" for j in range(effect.size)]
+        return tuple(names)
+
+    @cached_property
+    def whitened(self) -> tuple[tuple[Array, Whitening], ...]:
+        """For each predictor, the positions of its whitened columns, and their whitening."""
+        starts = np.cumsum([0, *(sum(term.size for term in one.parametric) for one in self.predictors)])
+        pairs = zip(starts, self.predictors, strict=False)
+        return tuple((start + one.whitening.columns, one.whitening) for start, one in pairs)
+
+    def reported(self, working: Array) -> Array:
+        """Coefficients, or the rows of a covariance root, for the columns as the formula wrote them."""
+        reported = working.copy()
+        for columns, whitening in self.whitened:
+            reported[columns] = whitening.inverse @ working[columns]
+        return reported
+
+    def working(self, reported: Array) -> Array:
+        """The inverse of `reported`."""
+        working = reported.copy()
+        for columns, whitening in self.whitened:
+            working[columns] = whitening.upper @ reported[columns]
+        return working
+
+    def matrix(self, survey: Survey, without: Collection[Smooth] = (), *, reused: bool = True) -> ModelMatrix:
+        """The working model matrix of the surveyed rows, with zeros in the head for smooths left out.
+
+        Parametric columns are stored, where memory allows, if the matrix is `reused` for many passes.
+        """
+        placements = []
+        for index, (columns, whitening) in enumerate(self.whitened):
+            if len(columns):
+                component = whitening.component(self.predictors[index].parametric)
+                placements.append(Placement(survey.held(component) if reused else component, columns, index))
+        for effect in self.parametric:
+            assert isinstance(effect.term, ParametricTerm)
+            if sparse := Whitening.sparse_component(effect.term):
+                placements.append(Placement(sparse, effect.columns, effect.predictor))
+        for effect in self.smooth:
+            smooth, start = effect.smooth, effect.columns.start
+            if smooth and effect.term is smooth.terms[0] and start < self.head and smooth not in without:
+                columns = np.arange(start, start + smooth.component.size)
+                placements.append(Placement(smooth.component, columns, effect.predictor))
+        tail = self.tail_smooth.component if self.tail_smooth and self.tail_smooth not in without else None
+        return survey.matrix(placements, self.head, tail, len(self.predictors))
+
+
+def predictor_label(label: str, predictor: int) -> str:
+    """mgcv's label for a smooth, or its penalty, in a later predictor: ``s.1(x)``."""
+    return label.replace("(", f"{_suffix(predictor)}(", 1)
+
+
+def _suffix(predictor: int) -> str:
+    return f".{predictor}" if predictor else ""

@@ -1,0 +1,48 @@
+"""From evaluated variables to a fitted model."""
+
+from __future__ import annotations
+
+from gamlab.blocks.survey import Survey
+from gamlab.design.build import build_design
+from gamlab.design.variables import Training
+from gamlab.errors import ConvergenceWarning, GamlabError, warn
+from gamlab.fitting.fitted import FittedModel, RowCounts
+from gamlab.fitting.penalized import Estimates, PenalizedFit
+from gamlab.fitting.settings import Settings
+from gamlab.threads import single_blas
+
+
+def fit_model(training: Training, settings: Settings) -> FittedModel:
+    """Learn the design and fit it, by the algorithm that the formula and the settings call for."""
+    spec = training.spec
+    # The model outlives the call, and must not change when the user later edits the data.
+    frames = training.frames.map(lambda frame: frame.copy())
+    response = training.variables[spec.response]
+    with single_blas:
+        family = settings.family.prepare(frames, response)
+        if (count := family.n_predictors) != len(spec.predictors):
+            raise GamlabError(
+                f"The {family.name} family takes {count} formula{'s, as a list' * (count > 1)}, "
+                f"and {len(spec.predictors)} were given."
+            )
+        survey = Survey(frames)
+        design = build_design(
+            spec,
+            training.variables,
+            survey,
+            knots=settings.knots,
+            select=settings.select,
+            allow_tail=settings.method != "GCV.Cp",
+        )
+        fitter = PenalizedFit(design, survey, family, response, settings)
+        estimates: Estimates = fitter.estimates(fitter.search())
+    if not estimates.fit.converged:
+        warn(
+            "The fit did not converge, so its estimates may be off. Simplify the model, or try another link "
+            "or method.",
+            ConvergenceWarning,
+        )
+    counts = RowCounts(training.rows, training.dropped_missing, training.dropped_zero_weight)
+    return FittedModel(
+        spec, training.variables, settings, estimates.design, estimates.fit, counts, estimates.training
+    )

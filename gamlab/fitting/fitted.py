@@ -1,0 +1,174 @@
+"""What fitting leaves behind, whichever algorithm ran."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import wraps
+from typing import Any, TypeVar
+
+from gamlab.arrays import Array
+from gamlab.data.frame import Frame, Variable
+from gamlab.data.partitions import Partitions
+from gamlab.design.design import Design, Effect
+from gamlab.design.variables import Variables
+from gamlab.errors import GamlabError
+from gamlab.families.base import Family
+from gamlab.fitting.coordinates import SmoothingParameters
+from gamlab.fitting.problem import Outcome
+from gamlab.fitting.settings import Settings
+from gamlab.formula.spec import ModelSpec
+from gamlab.linalg import Bordered, Covariance
+
+T = TypeVar("T")
+
+
+class LocalCurve(ABC):
+    """A term that a local smoother fitted.
+
+    The design holds a penalized spline of the same degrees of freedom in its place. The spline supplies the
+    term's uncertainty, and this curve supplies its values.
+    """
+
+    @abstractmethod
+    def values(self, frame: Frame) -> Array:
+        """The centred term at these rows."""
+
+    @abstractmethod
+    def test(self, scale: float, df_resid: float | None) -> tuple[float, float, float]:
+        """The degrees of freedom, statistic and p-value of its nonlinear part. No `df_resid`: a known scale."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The estimates. Coefficients and covariances are the design's *reported* ones.
+
+    Attributes
+    ----------
+    family : Family
+        With its own parameters at their estimates.
+    algorithm : {"pirls", "backfit"}
+    method : str
+        The criterion's name: "REML", "ML", "GCV" or "UBRE".
+    coefficients, aliased : ndarray
+        An aliased coefficient is zero, with no variance.
+    covariance : Covariance
+        The Bayesian covariance, mgcv's ``Vp``.
+    corrected : Covariance or None
+        The same with the smoothing parameters' uncertainty, mgcv's ``Vc``. Only REML and ML have it.
+    information : Bordered
+        ``X.T W X`` in *working* coefficients, with the weights behind the covariance.
+    edf, edf1 : ndarray
+        Summed over a term's columns, its effective and its reference degrees of freedom.
+    corrected_df : float
+        The total that the AIC charges, before the family's own parameters.
+    smoothing : SmoothingParameters
+    criterion : float
+    curvature : ndarray
+        The criterion's Hessian in the free log smoothing parameters, the family's parameters and an unknown
+        log scale. It is empty under GCV and UBRE.
+    scale, criterion_scale : float
+        The reported scale, and the one that REML or ML found (None under GCV and UBRE).
+    history : tuple of float
+        The criterion after each step of the search, or the deviance after each step of local scoring.
+    curves : dict
+        By label, the smooth terms that local smoothers fitted.
+    """
+
+    family: Family
+    algorithm: str
+    method: str
+    coefficients: Array
+    aliased: Array
+    covariance: Covariance
+    corrected: Covariance | None
+    information: Bordered
+    edf: Array
+    edf1: Array
+    corrected_df: float
+    smoothing: SmoothingParameters
+    criterion: float
+    curvature: Array
+    scale: float
+    criterion_scale: float | None
+    deviance: float
+    converged: bool
+    history: tuple[float, ...]
+    curves: dict[str, LocalCurve] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    """The rows used, and those dropped for missing values or for a weight of zero."""
+
+    used: int
+    missing: int = 0
+    weightless: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingRows:
+    """The rows used, and part for part their responses and fitted predictors."""
+
+    frames: Partitions[Frame]
+    outcomes: Partitions[Outcome]
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """Everything that inference and reports read.
+
+    `training` is None for a model loaded without its rows. `figures` then still holds what the functions
+    marked `kept` computed from them.
+    """
+
+    spec: ModelSpec
+    variables: Variables
+    settings: Settings
+    design: Design
+    fit: Fit
+    counts: RowCounts
+    training: TrainingRows | None
+    figures: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def response(self) -> Variable:
+        return self.variables[self.spec.response]
+
+    @property
+    def df_resid(self) -> float:
+        return self.counts.used - float(self.fit.edf.sum())
+
+    @property
+    def test_df(self) -> float | None:
+        """The degrees of freedom of t and F statistics, or None if the scale is known."""
+        return self.df_resid if self.settings.known_scale is None else None
+
+    def edf(self, effect: Effect) -> float:
+        return float(self.fit.edf[effect.columns].sum())
+
+    def without_rows(self) -> FittedModel:
+        """The model alone, which is light enough to send to workers."""
+        return replace(self, training=None)
+
+    def rows(self, purpose: str) -> TrainingRows:
+        """The training rows, or an error that says what needed them."""
+        if self.training is None:
+            raise GamlabError(
+                f"{purpose} needs the training rows, and this model was saved without them. "
+                "Save it with data=True, or fit it again."
+            )
+        return self.training
+
+
+def kept(function: Callable[[FittedModel], T]) -> Callable[[FittedModel], T]:
+    """Compute a figure from the training rows once, and keep it with the model, also when that is saved."""
+
+    @wraps(function)
+    def once(model: FittedModel) -> T:
+        if function.__name__ not in model.figures:
+            model.figures[function.__name__] = function(model)
+        return model.figures[function.__name__]
+
+    return once

@@ -1,0 +1,169 @@
+"""Fitting a design by penalized IRLS, from the first pass to the covariance."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.blocks.survey import Survey
+from gamlab.data.frame import Variable
+from gamlab.design.build import without_columns
+from gamlab.design.design import Design
+from gamlab.errors import DataError
+from gamlab.families.base import Family
+from gamlab.fitting.coordinates import Coordinates, SmoothingParameters
+from gamlab.fitting.criteria import Criterion
+from gamlab.fitting.fitted import Fit, TrainingRows
+from gamlab.fitting.problem import Outcome, Problem
+from gamlab.fitting.selection import Optimum, Selection
+from gamlab.fitting.settings import Settings
+from gamlab.fitting.uncertainty import (
+    corrected_covariance,
+    degrees_of_freedom,
+    full_curvature,
+    trace_of_product,
+)
+from gamlab.linalg import Covariance, invert
+
+#: With more rows for each coefficient, the weights barely bend the criterion, and its local Hessian serves.
+EXACT_CURVATURE_ROWS = 200
+
+
+class Estimates(NamedTuple):
+    """A fit, its design (without any columns found to be aliased) and its rows."""
+
+    design: Design
+    fit: Fit
+    training: TrainingRows
+
+
+class PenalizedFit:
+    """One design on one set of rows. `search` finds the optimum, and `estimates` adds its uncertainty."""
+
+    def __init__(
+        self, design: Design, survey: Survey, family: Family, response: Variable, settings: Settings
+    ) -> None:
+        self.criterion = Criterion(settings.method, settings.gamma, settings.known_scale, survey.size)
+        self.smoothing = SmoothingParameters.of(design, settings.sp)
+        while True:
+            matrix = design.matrix(survey)
+            survey.forget_samples()
+            self.problem = Problem(
+                matrix, survey.size, family, response, fisher=not self.criterion.is_likelihood
+            )
+            self.coordinates = Coordinates(design, self.smoothing, self.problem.first_gram)
+            aliased = self.coordinates.aliased
+            if not any(aliased[columns].any() for columns, _ in design.whitened):
+                break
+            # Later whitened columns contain earlier ones, so one cannot simply be left out.
+            design = without_columns(design, np.flatnonzero(aliased), survey)
+        self.design, self._frames = design, matrix.parts.map(lambda part: part.frame)
+        penalties = self.coordinates.penalties
+        unpenalized = int((~penalties.is_penalized).sum())
+        if not penalties.head:
+            raise DataError("The model has nothing to estimate: it has no terms, or only columns of zeros.")
+        if self.criterion.scale is None and unpenalized >= survey.size:
+            raise DataError(
+                f"The model has {unpenalized} unpenalized coefficients and only {survey.size} rows, which leaves "
+                "nothing to estimate the scale from. Drop terms, or add rows."
+            )
+        gram = self.problem.use(self.coordinates.substitution)
+        self.selection = Selection(self.problem, penalties, self.criterion, gram)
+
+    def search(self, start: SmoothingParameters | None = None) -> Optimum:
+        """Find the optimum, from the smoothing parameters of a similar fit if there is one."""
+        return self.selection.run(None if start is None else np.log(start.values[self.smoothing.is_free]))
+
+    def coefficients(self, optimum: Optimum) -> Array:
+        """The reported coefficients."""
+        return self._reported(optimum.best.solution.coefficients)
+
+    def estimates(self, optimum: Optimum) -> Estimates:
+        criterion, substitution = self.criterion, self.coordinates.substitution
+        optimum, curvature = self._with_curvature(optimum)
+        best, count = optimum.best, self.coordinates.penalties.count
+        coefficients, penalty = best.solution.coefficients, best.solution.penalty
+        family = self.problem.family.with_free_params(best.x[count:])
+        outcomes = self.problem.outcomes(coefficients)
+        deviance, *pearson = outcomes.total(lambda outcome: _residual_sums(family, outcome, criterion))
+        if not np.isfinite(deviance) or optimum.state.point.on_boundary:
+            # The last step was predicted, not tried, and near the boundary it may cross.
+            coefficients = optimum.state.point.coefficients
+            outcomes = self.problem.outcomes(coefficients)
+            deviance, *pearson = outcomes.total(lambda outcome: _residual_sums(family, outcome, criterion))
+        information = self.problem.working_gram(coefficients, family)
+        gram = substitution.inner_gram(information)
+        try:
+            inverse = invert(penalty.added_to(gram))[0]
+        except np.linalg.LinAlgError:
+            inverse = best.solution.inverse  # separation has taken the last of some column's weights
+        edf, edf1 = degrees_of_freedom(inverse, penalty)
+        scale = criterion.scale or best.scale
+        if criterion.scale is None and not family.reports_criterion_scale:
+            scale = fletcher_scale(*pearson, criterion.rows, edf.sum())
+        corrected, corrected_df = None, edf.sum()
+        if criterion.is_likelihood and count:
+            corrected = corrected_covariance(inverse, scale, best, curvature, substitution)
+            corrected_df = min(trace_of_product(corrected, gram) / scale, edf1.sum())
+        values = self.smoothing.values.copy()
+        values[self.smoothing.is_free] = np.exp(best.x[:count])
+        fit = Fit(
+            family=family,
+            algorithm="pirls",
+            method=criterion.name,
+            coefficients=self._reported(coefficients),
+            aliased=self.coordinates.aliased & (np.arange(self.design.size) < self.design.parametric_size),
+            covariance=self._reported_covariance(inverse.scaled(scale)),
+            corrected=corrected and self._reported_covariance(corrected),
+            information=information,
+            edf=self._by_column(edf),
+            edf1=self._by_column(edf1),
+            corrected_df=float(corrected_df),
+            smoothing=replace(self.smoothing, values=values),
+            criterion=self._score(best.value),
+            curvature=curvature,
+            scale=float(scale),
+            criterion_scale=best.scale if criterion.is_likelihood else None,
+            deviance=float(deviance),
+            converged=optimum.converged,
+            history=tuple(map(self._score, optimum.history)),
+        )
+        return Estimates(self.design, fit, TrainingRows(self._frames, outcomes))
+
+    def _with_curvature(self, optimum: Optimum) -> tuple[Optimum, Array]:
+        if not self.criterion.is_likelihood:
+            return optimum, np.empty((0, 0))
+        is_bent = not self.problem.family.is_least_squares and not optimum.state.point.on_boundary
+        is_small = self.criterion.rows < EXACT_CURVATURE_ROWS * self.design.head
+        if not (is_bent and is_small and self.coordinates.penalties.count):
+            return optimum, full_curvature(optimum.best, 0.0)
+        state = self.selection.refreshed(optimum.best, optimum.state)
+        curvature = full_curvature(state.here, self.selection.missing_curvature(state))
+        return replace(optimum, state=state, best=state.here), curvature
+
+    def _score(self, value: float) -> float:
+        if self.criterion.method == "REML":
+            value += sum(whitening.log_determinant for _, whitening in self.design.whitened) / 2
+        return self.criterion.score(value)
+
+    def _reported(self, fitting: Array) -> Array:
+        return self.design.reported(self.coordinates.substitution.outer(fitting))
+
+    def _reported_covariance(self, fitting: Covariance) -> Covariance:
+        return Covariance(self._reported(fitting.root), fitting.tail)
+
+    def _by_column(self, fitting: Array) -> Array:
+        return np.bincount(self.coordinates.source, fitting, self.design.size)
+
+
+def fletcher_scale(pearson: float, skew: float, rows: int, edf: float) -> float:
+    """Fletcher's (2012) estimate, from the totals of `Family.pearson_sums`. A perfect fit stays positive."""
+    return max(pearson / max(rows - edf, 1e-8) / (1 + max(skew / rows, -0.9)), 1e-280)
+
+
+def _residual_sums(family: Family, outcome: Outcome, criterion: Criterion) -> tuple[float, float, float]:
+    pearson, skew = family.pearson_sums(*outcome) if criterion.scale is None else (0.0, 0.0)
+    return float(family.unit_deviance(*outcome).sum()), pearson, skew

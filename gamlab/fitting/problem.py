@@ -1,0 +1,249 @@
+"""Every pass that fitting makes over the rows. Only sums the size of the coefficients come back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.blocks.block import Block
+from gamlab.blocks.matrix import ModelMatrix, Part
+from gamlab.data.frame import Variable
+from gamlab.data.partitions import Partitions
+from gamlab.families.base import Derivatives, Family, Observations
+from gamlab.fitting.differences import FamilyStencil
+from gamlab.linalg import Bordered, Substitution
+
+
+class Outcome(NamedTuple):
+    """Some responses, and their fitted linear predictors of shape (K, n)."""
+
+    observed: Observations
+    eta: Array
+
+
+class Sensitivity(NamedTuple):
+    """What a criterion needs beyond the quadratic loss, to have its exact gradient.
+
+    Attributes
+    ----------
+    drift, family_drift : ndarray
+        The gradients of ``tr(spread @ X.T W X)`` through W, in the coefficients and the family's parameters.
+    gradient, hessian, mixed : ndarray
+        The loss's derivatives in the family's parameters, and in those and the coefficients.
+    """
+
+    drift: Array
+    family_drift: Array
+    gradient: Array
+    hessian: Array
+    mixed: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """The loss to second order around some coefficients.
+
+    `information` is the cross-product that the criterion's trace uses. `on_boundary` says that some means
+    are pinned to the edge of their range, and that `hessian` then holds scoring weights, which keep them there.
+    """
+
+    coefficients: Array
+    family: Family
+    loss: float
+    gradient: Array
+    hessian: Bordered
+    information: Bordered
+    sensitivity: Sensitivity | None = None
+    on_boundary: bool = False
+
+
+class _Rows(NamedTuple):
+    part: Part
+    observed: Observations
+
+    def predictors(self, coefficients: Array) -> tuple[Block, Array]:
+        block = self.part.block()
+        eta = block.times(coefficients)
+        if self.part.frame.offset is not None:
+            eta += self.part.frame.offset
+        return block, eta
+
+
+class Problem:
+    """A model matrix and its responses, seen through fitting coefficients.
+
+    Attributes
+    ----------
+    first_gram, first_target : Bordered, ndarray
+        ``X.T W X`` and ``X.T W z`` at the family's starting values, in working coefficients.
+    coordinates : Substitution
+        From fitting coefficients to working ones. Set it before any further pass.
+    """
+
+    coordinates: Substitution
+
+    def __init__(
+        self, matrix: ModelMatrix, size: int, family: Family, response: Variable, *, fisher: bool
+    ) -> None:
+        """With `fisher`, the criterion's trace uses Fisher's weights instead of Newton's."""
+        self.size, self.family, self._stored = size, family, matrix.stored
+        self._fisher = fisher and not family.is_canonical
+        self._rows = matrix.parts.map(lambda part: _Rows(part, family.observe(part.frame, response)))
+        gram, target, self._mean_start = self._rows.total(lambda rows: _first_step(rows, family))
+        self.first_gram, self.first_target = (
+            self._stored.inner_gram(gram),
+            self._stored.inner_gradient(target),
+        )
+        self._constant_gram: Bordered | None = None
+
+    def use(self, coordinates: Substitution) -> Bordered:
+        """Adopt the fitting coordinates, and return the first cross-product in them."""
+        self.coordinates = coordinates
+        gram = coordinates.inner_gram(self.first_gram)
+        self._constant_gram = gram if self.family.is_least_squares else None
+        return gram
+
+    def level_target(self) -> Array:
+        """``X.T W z`` for a constant z, the mean starting value. Its fit is valid where the first may not be."""
+        family, level = self.family, self._mean_start / self.size
+
+        def of_rows(rows: _Rows) -> Array:
+            weights = family.scoring_weights(rows.observed, family.start(rows.observed))
+            return rows.part.block().transposed_times(np.einsum("abi,b->ai", weights, level))
+
+        return self._gradient(self._rows.total(of_rows))
+
+    def expand(self, coefficients: Array, family: Family, spread: Bordered | None = None) -> Expansion | None:
+        """Expand the loss, with its sensitivity if given a `spread`. None if the predictors are invalid."""
+        stored, fisher, constant = (
+            self._coefficients(coefficients),
+            self._fisher,
+            self._constant_gram is not None,
+        )
+        stored_spread = spread and self._spread(spread)
+
+        def of_rows(rows: _Rows) -> tuple:
+            block, eta = rows.predictors(stored)
+            at = family.derivatives(rows.observed, eta)
+            if at.loss == np.inf:
+                return (at.loss, *[None] * 4)
+            return (
+                at.loss,
+                block.transposed_times(at.gradient),
+                None if constant else block.gram(at.hessian),
+                block.gram(family.information(rows.observed, eta)) if fisher else None,
+                stored_spread
+                and _sensitivity(block, Outcome(rows.observed, eta), family, at, stored_spread, fisher),
+            )
+
+        loss, gradient, gram, information, sensitivity = self._rows.total(of_rows)
+        if loss == np.inf or not np.isfinite(gradient).all():
+            return None
+        hessian = self._constant_gram or self._gram(gram)
+        information = self._gram(information) if fisher else hessian
+        sensitivity = sensitivity and self._sensitivity(sensitivity)
+        return Expansion(
+            coefficients, family, loss, self._gradient(gradient), hessian, information, sensitivity
+        )
+
+    def with_sensitivity(self, point: Expansion, spread: Bordered) -> Expansion:
+        stored, stored_spread = self._coefficients(point.coefficients), self._spread(spread)
+        family, fisher = point.family, self._fisher
+
+        def of_rows(rows: _Rows) -> Sensitivity:
+            block, eta = rows.predictors(stored)
+            at = family.derivatives(rows.observed, eta) if len(family.free_params) else None
+            return _sensitivity(block, Outcome(rows.observed, eta), family, at, stored_spread, fisher)
+
+        return replace(point, sensitivity=self._sensitivity(self._rows.total(of_rows)))
+
+    def scoring_gram(self, point: Expansion) -> Bordered:
+        """A cross-product that is never indefinite, and that grows near the edge of the means' range."""
+        return self.coordinates.inner_gram(self.working_gram(point.coefficients, point.family, scoring=True))
+
+    def working_gram(self, coefficients: Array, family: Family, *, scoring: bool = False) -> Bordered:
+        """The information, in working coefficients."""
+        if family.is_least_squares:
+            return self.first_gram
+        stored, weights = (
+            self._coefficients(coefficients),
+            family.scoring_weights if scoring else family.information,
+        )
+
+        def of_rows(rows: _Rows) -> Bordered:
+            block, eta = rows.predictors(stored)
+            return block.gram(weights(rows.observed, eta))
+
+        return self._stored.inner_gram(self._rows.total(of_rows))
+
+    def saturated(self, family: Family, scale: float) -> tuple[float, Array, Array]:
+        """The saturated log likelihood, with its gradient and Hessian in the family's parameters and log scale."""
+        stencil = FamilyStencil(family)
+        values = self._rows.total(
+            lambda rows: np.array([one.saturated(rows.observed, scale) for one in stencil.all])
+        )
+        slopes, centre = stencil.gradient(values[1:]), values[0]
+        hessian = np.empty((stencil.count + 1, stencil.count + 1))
+        hessian[:-1, :-1] = stencil.hessian(centre[0], values[1:, 0])
+        hessian[-1] = hessian[:, -1] = np.append(slopes[:, 1], centre[2])
+        return float(centre[0]), np.append(slopes[:, 0], centre[1]), hessian
+
+    def outcomes(self, coefficients: Array) -> Partitions[Outcome]:
+        stored = self._coefficients(coefficients)
+        return self._rows.map(lambda rows: Outcome(rows.observed, rows.predictors(stored)[1]))
+
+    def _coefficients(self, fitting: Array) -> Array:
+        return self._stored.outer(self.coordinates.outer(fitting))
+
+    def _spread(self, fitting: Bordered) -> Bordered:
+        return self._stored.outer_covariance(self.coordinates.outer_covariance(fitting))
+
+    def _gradient(self, stored: Array) -> Array:
+        return self.coordinates.inner_gradient(self._stored.inner_gradient(stored))
+
+    def _gram(self, stored: Bordered) -> Bordered:
+        return self.coordinates.inner_gram(self._stored.inner_gram(stored))
+
+    def _sensitivity(self, stored: Sensitivity) -> Sensitivity:
+        return stored._replace(drift=self._gradient(stored.drift), mixed=self._gradient(stored.mixed.T).T)
+
+
+def _first_step(rows: _Rows, family: Family) -> tuple[Bordered, Array, Array]:
+    """The weighted least squares sums at the starting values, and the sum of those values."""
+    block, eta, offset = rows.part.block(), family.start(rows.observed), rows.part.frame.offset
+    weights = family.scoring_weights(rows.observed, eta)
+    gradient = family.derivatives(rows.observed, eta).gradient
+    if offset is not None:
+        eta = eta - offset
+    target = np.einsum("abi,bi->ai", weights, eta) - gradient
+    return block.gram(weights), block.transposed_times(target), eta.sum(axis=1)
+
+
+def _sensitivity(
+    block: Block, outcome: Outcome, family: Family, at: Derivatives | None, spread: Bordered, fisher: bool
+) -> Sensitivity:
+    variances = block.variances(spread)
+    slope = family.information_slope(*outcome) if fisher else family.hessian_slope(*outcome)
+    drift = block.transposed_times(np.einsum("abi,abci->ci", variances, slope))
+    if at is None or not len(family.free_params):
+        return Sensitivity(drift, np.empty(0), np.empty(0), np.empty((0, 0)), np.empty((0, len(drift))))
+    stencil = FamilyStencil(family)
+    losses, traces, gradients = [], [], []
+    for nearby in stencil.all[1:]:
+        there = nearby.derivatives(*outcome)
+        losses.append(there.loss)
+        if len(traces) < 2 * stencil.count:
+            traces.append(np.vdot(variances, there.hessian))
+            gradients.append(there.gradient)
+    mixed = np.array([block.transposed_times(slope) for slope in stencil.gradient(np.array(gradients))])
+    values = np.array(losses)
+    return Sensitivity(
+        drift,
+        stencil.gradient(np.array(traces)),
+        stencil.gradient(values),
+        stencil.hessian(at.loss, values),
+        mixed,
+    )

@@ -1,0 +1,121 @@
+"""How a model is to be fitted, checked once."""
+
+from __future__ import annotations
+
+import difflib
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from gamlab.errors import GamlabError
+from gamlab.families import Family, as_family
+
+METHODS = {"REML": "REML", "ML": "ML", "GCV.CP": "GCV.Cp", "GCV": "GCV.Cp"}
+ALGORITHMS = ("auto", "pirls", "backfit")
+#: What to do about arguments of mgcv and statsmodels that gamlab lacks.
+_ELSEWHERE = {
+    "subset": " Select the rows of the data first.",
+    "na_action": ' Use missing="drop" or "raise".',
+    "discrete": " Large data is fitted exactly, with no option to set.",
+    "nthreads": " Large fits use every core.",
+    "exposure": " Put offset(log(exposure)) in the formula.",
+    "var_weights": " Use weights.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """The arguments of `gamlab.gam` that are not data. `scale` is as in mgcv: 0 leaves it to the family."""
+
+    family: Family
+    method: str = "REML"
+    algorithm: str = "auto"
+    sp: tuple[float, ...] | None = None
+    select: bool = False
+    gamma: float = 1.0
+    knots: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    scale: float = 0.0
+
+    @classmethod
+    def checked(
+        cls,
+        family: Any = "gaussian",
+        method: str = "REML",
+        algorithm: str = "auto",
+        sp: Any = None,
+        select: bool = False,
+        gamma: float = 1.0,
+        knots: Any = None,
+        scale: float | None = None,
+    ) -> Settings:
+        """Settings from the user's arguments."""
+        family = as_family(family)
+        if str(method).upper() not in METHODS:
+            raise GamlabError(f'There is no method {method!r}. Choose "REML", "ML" or "GCV.Cp".')
+        method = METHODS[method.upper()]
+        if family.extended and method == "GCV.Cp":
+            raise GamlabError(
+                f'The {family.name} family has no GCV or UBRE score. Use method="REML" or "ML".'
+            )
+        if algorithm not in ALGORITHMS:
+            raise GamlabError(f'There is no algorithm {algorithm!r}. Choose "auto", "pirls" or "backfit".')
+        if not isinstance(select, bool | np.bool_):
+            raise GamlabError(f"select must be True or False, not {select!r}.")
+        if not (_is_number(gamma) and gamma > 0):
+            raise GamlabError(f"gamma must be a positive number, not {gamma!r}.")
+        if not (scale is None or _is_number(scale)):
+            raise GamlabError(
+                f"scale must be a number: positive if known, negative to estimate it. Got {scale!r}."
+            )
+        if scale and family.extended and family.scale_known:
+            raise GamlabError(f"The {family.name} family has no scale parameter. Leave out scale=.")
+        if scale and scale < 0 and family.scale_known and method != "GCV.Cp":
+            raise GamlabError(
+                f'The {family.name} likelihood has no scale to estimate. Use a quasi family, "nb" or method="GCV.Cp".'
+            )
+        if not (knots is None or hasattr(knots, "items")):
+            raise GamlabError('knots must be a dict by variable, such as {"month": [0.5, 12.5]}.')
+        knots = (
+            {}
+            if knots is None
+            else {name: _numbers(at, f"The knots of {name}") for name, at in knots.items()}
+        )
+        sp = None if sp is None else _numbers(sp, "sp")
+        return cls(family, method, algorithm, sp, bool(select), float(gamma), knots, float(scale or 0))
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> Settings:
+        """Like `checked`, refusing by name any argument that it does not take."""
+        refuse_unknown([name for name in arguments if name not in cls.__dataclass_fields__])
+        return cls.checked(**arguments)
+
+    @property
+    def known_scale(self) -> float | None:
+        """The scale, unless it is estimated."""
+        if self.scale:
+            return self.scale if self.scale > 0 else None
+        return 1.0 if self.family.scale_known else None
+
+
+def refuse_unknown(names: Iterable[str]) -> None:
+    """Raise for the first of these arguments, with what to use in its place if there is something."""
+    for name in names:
+        known = [*Settings.__dataclass_fields__, "weights", "offset", "missing"]
+        nearest = "".join(f" Did you mean {one}?" for one in difflib.get_close_matches(name, known, 1))
+        advice = _ELSEWHERE.get(name.replace(".", "_"), nearest or f" It takes {', '.join(known)}.")
+        raise GamlabError(f"gamlab has no argument {name}.{advice}")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and math.isfinite(value)
+
+
+def _numbers(values: Any, what: str) -> tuple[float, ...]:
+    listed = np.atleast_1d(np.asarray(values, dtype=object))
+    if not all(map(_is_number, listed)):
+        raise GamlabError(f"{what} must be finite numbers, not {values!r}.")
+    return tuple(map(float, listed))

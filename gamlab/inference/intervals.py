@@ -1,0 +1,55 @@
+"""Intervals for means and for new responses, from the predictors and their variances."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from gamlab.arrays import Array
+from gamlab.families.base import Family
+
+_QUADRATURE_POINTS = 9
+#: Links that are monotone only on each side of zero.
+_ONE_SIDED = ("inverse", "1/mu^2", "sqrt")
+
+
+def mean_limits(family: Family, eta: Array, reach: Array) -> Array:
+    """The lower and upper means for a single predictor within `reach` of `eta`, of shape (2, n)."""
+    link, limits = family.links[0], np.stack([eta - reach, eta + reach])
+    if link.name in _ONE_SIDED:
+        limits = np.where(limits * eta > 0, limits, np.copysign(0.0, eta))
+    with np.errstate(divide="ignore", over="ignore"):
+        return np.sort([link.inverse(limit) for limit in limits], axis=0)
+
+
+def response_limits(
+    family: Family, eta: Array, errors: Array, weights: Array, scale: float, critical: float
+) -> Array:
+    """The lower and upper limits of a new response, of shape (2, n).
+
+    They are quantiles of the fitted distribution, moved outwards by as much as the standard `errors` of the
+    first predictor widen it on the normal scale. That is exact for a Gaussian model.
+    """
+    if family.is_least_squares:
+        return eta + np.array([[-critical], [critical]]) * np.sqrt(errors**2 + scale / weights)
+    nodes, masses = np.polynomial.hermite_e.hermegauss(_QUADRATURE_POINTS)
+    direction = np.eye(len(eta))[:, :1] * errors
+    limits = []
+    for score in (-critical, critical):
+        level = score
+        for _ in range(2):
+            y = family.quantile(special.ndtr(level), eta, weights, scale)
+            with np.errstate(all="ignore"):
+                chances = np.array([family.cdf(y, eta + node * direction, weights, scale) for node in nodes])
+                mixed = masses @ np.nan_to_num(chances) / (masses @ np.isfinite(chances))
+                widening = special.ndtri(family.cdf(y, eta, weights, scale)) / special.ndtri(mixed)
+            level = np.clip(score * np.maximum(np.where(np.isfinite(widening), widening, 1), 1), -8, 8)
+        limits.append(family.quantile(special.ndtr(level), eta, weights, scale))
+    return np.array(limits)
+
+
+def chance_limits(chances: Array, reach: Array) -> Array:
+    """Limits for probabilities, formed on the logit scale so that they stay between zero and one."""
+    chances = np.clip(chances, 1e-300, 1 - 1e-16)
+    logits, reach = special.logit(chances), reach / (chances * (1 - chances))
+    return special.expit(np.stack([logits - reach, logits + reach]))

@@ -1,0 +1,111 @@
+"""Measures of fit, as mgcv defines them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.blocks.survey import Survey
+from gamlab.data.frame import Frame
+from gamlab.design.design import Design, Predictor
+from gamlab.design.parametric import ParametricTerm
+from gamlab.design.whitening import Whitening
+from gamlab.fitting.fitted import FittedModel, kept
+from gamlab.fitting.penalized import PenalizedFit
+from gamlab.fitting.problem import Outcome
+from gamlab.fitting.settings import Settings
+from gamlab.linalg import triangle
+from gamlab.threads import single_blas
+
+
+def model_class(model: FittedModel) -> str:
+    """LM, GLM, AM, GAM, PLM, GPLM or GPLPAM. A ridge term counts as parametric, being linear."""
+    predictors = model.spec.predictors
+    functions = [smooth.function for predictor in predictors for smooth in predictor.smooths]
+    smooths = len(functions) - functions.count("ridge")
+    has_parametric = "ridge" in functions or any(predictor.terms for predictor in predictors)
+    if smooths > 1 and has_parametric:
+        return "GPLPAM"
+    name = "LM" if not smooths else "PLM" if has_parametric else "AM"
+    return name if model.fit.family.is_least_squares else f"G{name}"
+
+
+@kept
+def log_likelihood(model: FittedModel) -> float:
+    fit, outcomes = model.fit, model.rows("The log likelihood").outcomes
+    family = fit.family
+    scale = family.likelihood_scale(fit.deviance, model.counts.used, fit.criterion_scale, fit.scale)
+    scale = max(model.settings.known_scale or scale, 1e-280)
+    return float(outcomes.total(lambda outcome: family.log_likelihood(*outcome, scale)))
+
+
+def likelihood_df(model: FittedModel) -> float:
+    """The degrees of freedom that AIC and BIC charge."""
+    return model.fit.corrected_df + model.fit.family.likelihood_df
+
+
+@kept
+def null_deviance(model: FittedModel) -> float:
+    """The deviance of an intercept alone, beside any offset."""
+    family, training = model.fit.family, model.rows("The null deviance")
+    intercepts = [effect.term for effect in model.design.parametric if not effect.variables]
+    has_offset = training.frames.reduce(lambda frame: frame.offset is not None, max)
+    if intercepts and family.needs_null_fit(has_offset):
+        assert isinstance(intercepts[0], ParametricTerm)
+        return _intercept_deviance(model, intercepts[0])
+    sums = training.outcomes.total(lambda outcome: family.null_sums(outcome.observed))
+    return float(training.outcomes.total(lambda outcome: family.null_deviance(*outcome, sums)))
+
+
+def _intercept_deviance(model: FittedModel, intercept: ParametricTerm) -> float:
+    family, survey = model.fit.family, Survey(model.rows("The null deviance").frames)
+    design = Design(
+        (Predictor((intercept,), Whitening.learn([intercept], survey), ()),) * family.n_predictors
+    )
+    with single_blas:
+        fitter = PenalizedFit(design, survey, family, model.response, Settings(family))
+        outcomes = fitter.problem.outcomes(fitter.selection.at_fixed_family().coefficients)
+    return float(outcomes.total(lambda outcome: family.unit_deviance(*outcome).sum()))
+
+
+def deviance_explained(model: FittedModel) -> float:
+    null = null_deviance(model)
+    return 1 - model.fit.deviance / null if null > 0 else math.nan
+
+
+@kept
+def adjusted_rsquared(model: FittedModel) -> float:
+    family, rows = model.fit.family, model.counts.used
+    if not family.has_rsquared:
+        return math.nan
+    outcomes = model.rows("The adjusted R-squared").outcomes
+    weight, total = outcomes.total(
+        lambda one: (one.observed.weights.sum(), one.observed.weights @ one.observed.y)
+    )
+
+    def sums(outcome: Outcome) -> Array:
+        means = np.stack([family.mean(outcome.eta)[0], np.full(outcome.eta.shape[1], total / weight)])
+        deviations = np.sqrt(outcome.observed.weights) * (outcome.observed.y - means)
+        return np.stack([deviations.sum(axis=1), np.einsum("ij,ij->i", deviations, deviations)])
+
+    first, second = outcomes.total(sums)
+    residual, overall = second - first**2 / rows
+    return float(1 - residual * (rows - 1) / (overall * model.df_resid)) if overall > 0 else math.nan
+
+
+@kept
+def condition_number(model: FittedModel) -> float:
+    """The ratio of the extreme singular values of the parametric columns, under the prior weights."""
+    terms = model.design.parametric
+    if not terms:
+        return math.nan
+
+    def factor(frame: Frame) -> Array:
+        rows = np.hstack([effect.rows(frame) for effect in terms])
+        return triangle(rows if frame.weights is None else rows * np.sqrt(frame.weights)[:, None])
+
+    upper = model.rows("The condition number").frames.reduce(factor, lambda a, b: triangle(np.vstack([a, b])))
+    values = np.linalg.svd(upper, compute_uv=False)
+    return float(values[0] / values[-1]) if values[-1] > 0 else math.inf

@@ -1,0 +1,16 @@
+"""The fitted model as users hold it. Each module adds the methods of one topic."""
+
+from gamlab.results.checks import Checks
+from gamlab.results.effects import Effects
+from gamlab.results.exchange import Exchange
+from gamlab.results.predictions import Predictions
+from gamlab.results.workbench import Workbench
+
+
+class GAMResults(Checks, Effects, Exchange, Predictions, Workbench):
+    """A fitted model, as `gamlab.gam` returns it, whichever algorithm fitted it."""
+
+    def __repr__(self) -> str:
+        return (
+            f"<{self.model_class} {self.formula!r}: {self.family.label}, {self.nobs:,} rows, {self.method}>"
+        )
