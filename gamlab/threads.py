@@ -26,10 +26,15 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(CORES, "gamlab", initializer=lambda: setattr(_thread, "serial", True))
 
 
+def is_serial() -> bool:
+    """Whether this thread is already doing one share of some parallel work."""
+    return getattr(_thread, "serial", False)
+
+
 @contextmanager
 def serial() -> Iterator[None]:
     """Keep work on this thread, for callers that already run in parallel."""
-    before = getattr(_thread, "serial", False)
+    before = is_serial()
     _thread.serial = True
     try:
         yield
@@ -42,7 +47,7 @@ def parallel_map(function: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
 
     Only a few items run ahead. That bounds memory, and lets Ctrl-C stop the work at once.
     """
-    if len(items) < 2 or CORES == 1 or getattr(_thread, "serial", False):
+    if len(items) < 2 or CORES == 1 or is_serial():
         yield from map(function, items)
         return
     pool = _pool(os.getpid())
