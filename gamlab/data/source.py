@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from difflib import get_close_matches
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -112,7 +114,8 @@ def _read_series(series: pd.Series) -> tuple[Values, str]:
         labels = Labels(categories.codes.astype(np.intp), levels, True, bool(categories.ordered))
         return labels, "factor"
     content = pd.api.types.infer_dtype(series.dropna() if series.dtype == object else series)
-    if content in _NUMBERS:
+    mixed = content in ("mixed", "mixed-integer")
+    if content in _NUMBERS or mixed and all(isinstance(value, Real | Decimal) for value in series.dropna()):
         return series.to_numpy(dtype=float, na_value=np.nan), "number"
     if content == "boolean":
         return Labels.of_booleans(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,8 @@ class Labels:
         if isinstance(values, Labels):
             return values
         codes, levels = pd.factorize(values)
+        if levels.dtype.kind == "f" and (np.abs(levels) >= 2**53).any():
+            raise DataError("its numbers are too long to tell apart as levels. Convert it with .astype(str)")
         return cls(codes, plain_levels(levels.tolist()))
 
     @classmethod
@@ -87,7 +90,7 @@ def are_booleans(levels: tuple[Level, ...]) -> bool:
 
 def plain_levels(levels: Iterable[Any]) -> tuple[Level, ...]:
     """Levels as Python's own types, so that they can be saved, with 2.0 shown as 2."""
-    return tuple(level if type(level) in (str, int, bool) else _plain(level) for level in levels)
+    return tuple([level if type(level) in (str, int, bool) else _plain(level) for level in levels])
 
 
 def _plain(level: Any) -> Level:
@@ -119,7 +122,7 @@ def missing_rows(values: Values) -> Array | None:
 def either(masks: Iterable[Array | None]) -> Array | None:
     """The rows marked in any mask, where None marks no row."""
     present = [mask for mask in masks if mask is not None]
-    return np.logical_or.reduce(present) if present else None
+    return reduce(np.logical_or, present) if present else None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 from math import prod
 from typing import Any
 
@@ -51,12 +51,7 @@ class Coding:
             return self.variable.suffixes or ("",)
         if self.full:
             return tuple(f"[{level}]" for level in self.variable.levels)
-        return tuple(self._contrasts.column_suffixes)
-
-    @property
-    def matrix(self) -> Array:
-        """A factor's columns, with a row for each level."""
-        return np.eye(self.size) if self.full else self._contrasts.matrix
+        return self._contrasts[1]
 
     @property
     def reference(self) -> Level | None:
@@ -64,21 +59,19 @@ class Coding:
         levels, contrast = self.variable.levels, self.variable.contrast
         if self.full or levels is None or contrast is None or contrast.name != "Treatment":
             return None
-        return (
-            levels[_position(self.variable, contrast.argument)]
-            if contrast.argument is not None
-            else levels[0]
-        )
+        return levels[0 if contrast.argument is None else _position(self.variable, contrast.argument)]
 
     @cached_property
-    def _contrasts(self) -> Any:
+    def _contrasts(self) -> tuple[Array, tuple[str, ...]]:
         return _contrast_matrix(self.variable)
 
     def rows(self, frame: Frame) -> Array:
         values = frame.values[self.variable.name]
-        if self.variable.levels is not None:
-            return self.matrix.take(values, axis=0)
-        return values if values.ndim == 2 else values[:, None]
+        if self.variable.levels is None:
+            return values if values.ndim == 2 else values[:, None]
+        if self.full:
+            return (values[:, None] == np.arange(self.size)).astype(float)
+        return self._contrasts[0].take(values, axis=0)
 
 
 def _position(variable: Variable, level: Any) -> int:
@@ -93,7 +86,8 @@ def _position(variable: Variable, level: Any) -> int:
     raise DataError(f"In {variable.name}, {level!r} is not among the levels: {listing(levels, 30)}.")
 
 
-def _contrast_matrix(variable: Variable) -> Any:
+def _contrast_matrix(variable: Variable) -> tuple[Array, tuple[str, ...]]:
+    """The columns, with a row for each level, and what each adds to the name."""
     names = [str(level) for level in variable.levels or ()]
     contrast = variable.contrast or Contrast("Treatment")
     arguments = [] if contrast.argument is None else [contrast.argument]
@@ -116,7 +110,7 @@ def _contrast_matrix(variable: Variable) -> Any:
         raise FormulaError(
             f"The contrast of {variable.name} needs a row of numbers for each of {listing(names)}."
         )
-    return coded
+    return coded.matrix, tuple(coded.column_suffixes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +179,8 @@ class ParametricTerm:
 def parametric_terms(predictor: PredictorSpec, variables: Variables) -> tuple[ParametricTerm, ...]:
     """The intercept and the parametric terms, each coded so that it adds only what earlier terms lack."""
     terms = [()] * predictor.intercept + list(predictor.terms)
-    rank = {name: position for position, name in enumerate(variables.described)}
+    # In R's products, the variable that the formula names first varies fastest.
+    rank = {name: position for position, name in enumerate(dict.fromkeys(chain(*terms)))}
     spanned: dict[frozenset[str], set[Any]] = defaultdict(set)
     coded, size = [], 0
     for term in terms:

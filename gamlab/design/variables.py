@@ -195,7 +195,7 @@ def _undefined(expressions: Mapping[str, Expression], evaluated: Partitions[Rows
 
 def _without_trials(response: str, rows: Rows) -> Array | None:
     values = rows.values[response]
-    return None if isinstance(values, Labels) or values.ndim == 1 else ~values.any(axis=1)
+    return None if isinstance(values, Labels) or values.ndim == 1 else np.count_nonzero(values, axis=1) == 0
 
 
 def _count_empty(response: str, rows: Rows) -> int:

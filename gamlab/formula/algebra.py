@@ -37,7 +37,7 @@ def expand(right: Node, number: Callable[[Node], Sequence[int]]) -> tuple[bool, 
 
 
 def _summands(node: Node, adding: bool) -> list[tuple[bool, Node]]:
-    found = []
+    found: list[tuple[bool, Node]] = []
     while node.is_operator("+", "-") and len(node.children) == 2:
         found += reversed(_summands(node.children[1], adding == (node.value == "+")))
         node = node.children[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from gamlab.data.frame import Contrast
 from gamlab.data.partitions import Partitions
 from gamlab.data.rows import Rows
 from gamlab.data.sample import Sample
+from gamlab.data.source import days_since_epoch
 from gamlab.data.values import Labels, Values, as_numbers, missing_rows
 from gamlab.errors import DataError
 from gamlab.formula import factors, transforms
@@ -117,7 +119,7 @@ class Expression:
         )
 
     def learn(self, parts: Partitions[Rows], functions: Functions) -> Expression:
-        """The expression with its transforms learned, and its summaries such as ``mean(x)`` made constants."""
+        """The expression with its transforms learned, and summaries such as ``mean(x)`` made constants."""
         if self.kind in ("column", "constant"):
             return self
         node = replace(
@@ -140,7 +142,9 @@ class Expression:
         arguments, options = self._operand_values({}, {})
         with np.errstate(all="ignore"):
             if self.value in transforms.SUMMARIES:
-                value = transforms.SUMMARIES[self.value](Sample.of(np.hstack(arguments)), **options)
+                pooled = len(arguments) if self.value in ("min", "max", "sum") else 1
+                sample = Sample.of(np.hstack(arguments[:pooled]))
+                value = transforms.SUMMARIES[self.value](sample, *arguments[pooled:], **options)
             elif function := CONSTANT.get(self.value) or ROWWISE.get(self.value):
                 value = function(*arguments, **options)
             else:
@@ -162,7 +166,7 @@ class Expression:
 
         if any(parts.gather(check)):
             raise ValueError(
-                f"{self.value}() gives a row a value that depends on the other rows, so predictions would too. "
+                f"{self.value}() gives a row a value that depends on the other rows. "
                 "Pass it summaries as arguments, as in f(x, mean(x)), or add its result to the data"
             )
 
@@ -171,6 +175,10 @@ class Expression:
             raise ValueError(f"the first argument of {self.value}() must be a column of the data")
         if any(operand.kind != "constant" for operand in self.operands[1:]):
             raise ValueError(f"{self.value}() takes one column, and its other arguments are constants")
+        if self.calls("min", "max") and len(self.arguments) > 1:
+            raise ValueError(
+                f"{self.value}() summarizes one column. To compare within rows, use p{self.value}()"
+            )
         first, *rest = self.arguments
         arguments = [argument.value for argument in rest]
         options = {name: option.value for name, option in self.options.items()}
@@ -204,6 +212,8 @@ def plain(value: Any) -> Any:
     """A constant made of None, bools, numbers, strings, tuples and dicts, with 2.0 as 2."""
     if isinstance(value, Labels):
         value = value.lookup(value.levels, np.nan, object)
+    if isinstance(value, date | np.datetime64):
+        value = days_since_epoch([value])[0]
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, float):

@@ -79,9 +79,9 @@ def _compare(symbol: str, left: Any, right: Any) -> Any:
 
 def _date(text: str) -> float:
     try:
-        return days_since_epoch([text])[0]
+        return days_since_epoch([str(text)])[0]
     except ValueError:
-        raise ValueError(f"numbers cannot be compared with the text {text!r}") from None
+        raise ValueError(f"{text!r} is neither a number nor a date such as '2020-12-31'") from None
 
 
 def _is_in(x: Any, values: Any) -> Labels:
@@ -93,21 +93,25 @@ def _is_in(x: Any, values: Any) -> Labels:
 
 def _choose(test: Any, yes: Any, no: Any) -> Any:
     """Labels if either branch is text or a factor, and numbers otherwise."""
+    if not (_is_label(yes) or _is_label(no)):
+        return _numeric(lambda test, *sides: np.where(np.isnan(test), np.nan, np.where(test, *sides)))(
+            test, yes, no
+        )
     test = _numbers(test)
-    if not any(
-        isinstance(side, str) or isinstance(side, Labels) and not side.is_boolean for side in (yes, no)
-    ):
-        return np.where(np.isnan(test), np.nan, np.where(test, _numbers(yes), _numbers(no)))
-    yes, no = (
+    sides = [
         side.lookup(side.levels, None, object) if isinstance(side, Labels) else np.array(side, dtype=object)
         for side in (yes, no)
-    )
-    chosen = np.where(np.isnan(test), np.array(None), np.where(test, yes, no))
+    ]
+    chosen = np.where(np.isnan(test), np.array(None), np.where(test, sides[0], sides[1]))
     return Labels.of(chosen) if chosen.ndim else chosen.item()
 
 
+def _is_label(value: Any) -> bool:
+    return isinstance(value, str) or isinstance(value, Labels) and not value.is_boolean
+
+
 def _log(x: Any, base: Any = None) -> Any:
-    return np.log(_numbers(x)) if base is None else np.log(_numbers(x)) / np.log(_numbers(base))
+    return np.log(_numbers(x)) if base is None else _numeric(lambda x, b: np.log(x) / np.log(b))(x, base)
 
 
 def _round(x: Any, digits: int = 0, decimals: int = 0) -> Any:
@@ -115,11 +119,7 @@ def _round(x: Any, digits: int = 0, decimals: int = 0) -> Any:
 
 
 def _clip(x: Any, lower: Any = None, upper: Any = None) -> Any:
-    return np.clip(
-        _numbers(x),
-        -np.inf if lower is None else _numbers(lower),
-        np.inf if upper is None else _numbers(upper),
-    )
+    return _numeric(np.clip)(x, -np.inf if lower is None else lower, np.inf if upper is None else upper)
 
 
 def _combine(*items: Any, **named: Any) -> tuple[Any, ...]:
@@ -177,8 +177,8 @@ _UFUNCS = {
     # Incomplete rows are gone before any function runs, so a test for them would mislead.
     if name not in ("isnan", "isnat", "isfinite", "fmax", "fmin") and not name.startswith("_")
 }
-_R_NAMES = {name: name for name in "log2 log10 log1p expm1 sqrt exp abs sign floor trunc".split()}
-_R_NAMES |= {name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
+_R_NAMES = {name: name for name in ("log2", "log10", "log1p", "expm1", "sqrt", "exp", "abs", "sign")}
+_R_NAMES |= {name: name for name in ("floor", "trunc", "sin", "cos", "tan", "sinh", "cosh", "tanh")}
 _R_NAMES |= {"ceiling": "ceil", "asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2"}
 _R_NAMES |= {"asinh": "arcsinh", "acosh": "arccosh", "atanh": "arctanh"}
 _OPERATORS = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "^": "power", "%%": "mod"}
@@ -246,6 +246,8 @@ SYNONYMS = {
     "np.sum": "sum",
     "np.quantile": "quantile",
     "len": "length",
+    "%": "%%",
+    "//": "%/%",
 }
 
 NAMED_VALUES: dict[str, Any] = {

@@ -36,7 +36,7 @@ def parse_model(
     """Read one formula, or one for each predictor. ``.`` skips the response and the `reserved` columns."""
     formulas = tuple(formula) if isinstance(formula, list | tuple) else (formula,)
     texts = tuple(text for text in formulas if isinstance(text, str))
-    if not formulas or texts != formulas:
+    if not texts or len(texts) < len(formulas):
         raise FormulaError("The formula must be text, such as 'y ~ s(x)', or a list of such texts.")
     sides = [parse(text) for text in texts]
     left = sides[0][0]

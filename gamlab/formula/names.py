@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from inspect import signature
+from numbers import Real
+from operator import length_hint
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from gamlab.data.frame import Contrast
 from gamlab.data.source import absent_column
 from gamlab.errors import GamlabError
 from gamlab.formula.expression import TRANSFORMS, Expression, plain
-from gamlab.formula.functions import CONSTANT, NAMED_VALUES, ROWWISE, SYNONYMS
+from gamlab.formula.functions import CONSTANT, MAX_SEQUENCE, NAMED_VALUES, ROWWISE, SYNONYMS
 from gamlab.formula.spec import Origin
 from gamlab.formula.syntax import Node
 from gamlab.formula.transforms import SUMMARIES
@@ -47,7 +51,8 @@ def pointing_at(origin: Origin) -> Iterator[None]:
     except GamlabError:
         raise
     except (TypeError, ValueError, ArithmeticError, LookupError, AttributeError) as error:
-        raise origin.error(f"Cannot evaluate this: {error}.") from None
+        complaint = re.sub(r"^\S*(<lambda>|_\w+)\(\)", "the function", str(error))
+        raise origin.error(f"Cannot evaluate this: {complaint}.") from None
 
 
 class Names:
@@ -69,8 +74,6 @@ class Names:
 
     def constant(self, node: Node) -> Any:
         """The value of an option, in which no name is a column."""
-        if node.kind == "name" and self._outside(node.value) is _ABSENT:
-            raise node.origin.error(f"{node.value!r} is not defined. If it is text, put it in quotes.")
         expression = Names((), self.scope).resolve(node)
         if expression.kind != "constant":
             raise node.origin.error("An option must be a constant.")
@@ -85,7 +88,7 @@ class Names:
             if node.kind in ("name", "quoted"):
                 return self._named_constant(node)
             if node.kind == "literal":
-                return Expression("constant", node.value, text=node.text)
+                return Expression("constant", plain(node.value), text=node.text)
             if node.kind == "group":
                 return self.resolve(node.children[0], depth + 1)
             if node.kind == "keyword":
@@ -94,9 +97,15 @@ class Names:
 
     def _named_constant(self, node: Node) -> Expression:
         value = self._outside(node.value)
-        if value is _ABSENT or callable(value) or isinstance(value, ModuleType) or hasattr(value, "columns"):
+        if value is not _ABSENT and length_hint(value) <= MAX_SEQUENCE:
+            with suppress(TypeError):
+                return Expression("constant", plain(value), text=node.text)
+        if self.columns:
             raise node.origin.error(absent_column(node.value, list(self.columns)))
-        return Expression("constant", plain(value), text=node.text)
+        raise node.origin.error(
+            f"{node.value!r} is not a constant in your scope, and an option cannot read the data. "
+            "If it is text, put it in quotes."
+        )
 
     def _outside(self, name: str) -> Any:
         """A value that is not a column. The caller may redefine ``T``, ``F`` and ``pi``, as in R."""
@@ -147,7 +156,7 @@ class Names:
 
     def _argument(self, node: Node, depth: int, is_option: bool) -> Expression:
         """In ``poly(x, degree)`` the caller's number is meant, even if a column has that name."""
-        if is_option and node.kind == "name" and np.isscalar(self._outside(node.value)):
+        if is_option and node.kind == "name" and isinstance(self._outside(node.value), Real | Contrast):
             return self._named_constant(node)
         return self.resolve(node, depth)
 
@@ -164,7 +173,7 @@ class Names:
         """The kind and name of what a node calls, and its arguments."""
         if node.kind == "operator":
             unary = {"-": "np.negative", "+": "np.positive", "~": "!"} if len(node.children) == 1 else {}
-            return "call", unary.get(node.value, node.value), node.children
+            return "call", (SYNONYMS | unary).get(node.value, node.value), node.children
         if node.kind in ("sequence", "mapping", "index"):
             return "call", {"sequence": "list", "mapping": "dict", "index": "index"}[node.kind], node.children
         if node.kind == "method":

@@ -26,6 +26,8 @@ def call_supplied(
     try:
         result = functions[name](*map(_exported, arguments), **{k: _exported(v) for k, v in options.items()})
     except Exception as error:
+        if not size:  # Many functions, such as those of np.vectorize, refuse empty input.
+            return np.empty(0)
         raise DataError(f"{name}() raised {type(error).__name__}: {error}") from error
     if np.ndim(result) not in (1, 2) or len(result) != size:
         raise DataError(f"{name}() must return a value for each of {size} rows, not shape {np.shape(result)}")

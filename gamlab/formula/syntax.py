@@ -16,15 +16,17 @@ MAX_NESTING = 50
 _TOKEN = re.compile(
     r"""(?P<space>\s+|\#[^\n]*)
     |(?P<number>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
-    |(?P<name>(?:[^\W\d]|\.)[\w.\u0300-\u036f\u0900-\u0dff]*)
+    |(?P<name>(?:(?:base|stats|splines|mgcv|gam)::)?(?:[^\W\d]|\.)[\w.\u0300-\u036f\u0900-\u0dff]*)
     |(?P<quoted>`[^`]+`)
     |(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
-    |(?P<symbol>%in%|%%|%/%|\*\*|//|::|[<>=!]=|&&|\|\||[-+*/^:%<>!&|~=,()\[\]{}])""",
+    |(?P<symbol>%in%|%%|%/%|\*\*|//|[<>=!]=|&&|\|\||[-+*/^:%<>!&|~=,()\[\]{}])""",
     re.VERBOSE,
 )
-_SYNONYMS = {"**": "^", "%": "%%", "//": "%/%", "&&": "&", "||": "|", "and": "&", "or": "|", "not": "!"}
+_SYNONYMS = {"**": "^", "&&": "&", "||": "|", "and": "&", "or": "|", "not": "!"}
 _BINARY = {"|": 1, "&": 2, "+": 5, "-": 5, "*": 6, "/": 6, "%%": 7, "%/%": 7, "%in%": 7, ":": 8, "^": 10}
-_BINARY |= dict.fromkeys(["<", ">", "<=", ">=", "==", "!="], 4)
+_COMPARISONS = ("<", ">", "<=", ">=", "==", "!=")
+# Python's % and // bind like *, less tightly than R's %% and %/%.
+_BINARY |= dict.fromkeys(_COMPARISONS, 4) | {"%": 6, "//": 6}
 _UNARY = {"!": 3, "-": 9, "+": 9, "~": 9}
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _ESCAPES = {"n": "\n", "t": "\t"}
@@ -143,6 +145,8 @@ class _Parser:
         else:
             left = self.suffixed(self.atom())
         while self.next.kind == "symbol" and _BINARY.get(self.next.value, 0) > floor:
+            if self.next.value in _COMPARISONS and left.is_operator(*_COMPARISONS):
+                raise self.error(self.next, "Comparisons cannot be chained. Write (a < x) & (x < b).")
             symbol = self.take().value
             right = self.expression(_BINARY[symbol] - (symbol == "^"))
             left = self.node("operator", symbol, (left, right), start)
@@ -164,13 +168,7 @@ class _Parser:
         if token.kind == "quoted":
             return self.node("quoted", token.value[1:-1], (), token.start)
         if token.kind == "name":
-            if token.value in ("base", "stats", "splines", "mgcv", "gam") and self.accept("::"):
-                return (
-                    self.node("name", self.take().value, (), token.start)
-                    if self.next.kind == "name"
-                    else self.atom()
-                )
-            return self.node("name", token.value, (), token.start)
+            return self.node("name", token.value.rpartition("::")[2], (), token.start)
         items = self.items(token)
         if token.value == "(" and len(items) == 1 and self.tokens[self.position - 2].value != ",":
             return self.node("group", None, items, token.start)
