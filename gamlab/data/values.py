@@ -116,7 +116,7 @@ def missing_rows(values: Values) -> Array | None:
         return values.codes < 0 if values.codes.min(initial=0) < 0 else None
     if not np.isnan(values.min(initial=0.0)):
         return None
-    return np.isnan(values) if values.ndim == 1 else np.isnan(values).any(axis=1)
+    return np.isnan(values if values.ndim == 1 else values.min(axis=1))
 
 
 def either(masks: Iterable[Array | None]) -> Array | None:

@@ -115,7 +115,7 @@ def _log(x: Any, base: Any = None) -> Any:
 
 
 def _round(x: Any, digits: int = 0, decimals: int = 0) -> Any:
-    return np.round(_numbers(x), int(digits or decimals))
+    return np.round(_numbers(x), operator.index(digits) + operator.index(decimals))
 
 
 def _clip(x: Any, lower: Any = None, upper: Any = None) -> Any:
