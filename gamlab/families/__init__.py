@@ -1,20 +1,65 @@
 """Links and likelihoods. Each family goes by its class name and by R's."""
 
 from gamlab.families.base import Derivatives, Family, Observations
+from gamlab.families.beta import Beta
 from gamlab.families.classical import Gamma, Gaussian, InverseGaussian, Poisson, QuasiPoisson
+from gamlab.families.location_scale import GaussianLocationScale
+from gamlab.families.multinomial import Multinomial
+from gamlab.families.negative_binomial import FixedNegativeBinomial, NegativeBinomial
+from gamlab.families.ordinal import OrderedCategorical
 from gamlab.families.parse import as_family
 from gamlab.families.proportions import Binomial, QuasiBinomial
+from gamlab.families.scaled_t import ScaledT
+from gamlab.families.tweedie import EstimatedTweedie, Tweedie
+
+gaussian = Gaussian
+binomial = Binomial
+poisson = Poisson
+inverse_gaussian = InverseGaussian
+quasipoisson = QuasiPoisson
+quasibinomial = QuasiBinomial
+nb = NegativeBinomial
+negbin = FixedNegativeBinomial
+tw = EstimatedTweedie
+betar = Beta
+scat = ScaledT
+ocat = OrderedCategorical
+gaulss = GaussianLocationScale
+multinom = Multinomial
 
 __all__ = [
+    "Beta",
     "Binomial",
     "Derivatives",
+    "EstimatedTweedie",
     "Family",
+    "FixedNegativeBinomial",
     "Gamma",
     "Gaussian",
+    "GaussianLocationScale",
     "InverseGaussian",
+    "Multinomial",
+    "NegativeBinomial",
     "Observations",
+    "OrderedCategorical",
     "Poisson",
     "QuasiBinomial",
     "QuasiPoisson",
+    "ScaledT",
+    "Tweedie",
     "as_family",
+    "betar",
+    "binomial",
+    "gaulss",
+    "gaussian",
+    "inverse_gaussian",
+    "multinom",
+    "nb",
+    "negbin",
+    "ocat",
+    "poisson",
+    "quasibinomial",
+    "quasipoisson",
+    "scat",
+    "tw",
 ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -18,8 +18,6 @@ from gamlab.families.links import LINKS, Link
 from gamlab.families.response import Observations, prior_weights, read_numbers, require_numbers
 
 __all__ = ["Derivatives", "Distribution", "Family", "Observations"]
-
-RESIDUAL_KINDS = ("response", "pearson", "deviance", "working")
 
 #: Decorates methods that meet invalid predictors in the normal course of a fit.
 quietly = np.errstate(all="ignore")
@@ -71,6 +69,8 @@ class Family(ABC):
     has_rsquared: ClassVar[bool] = True
     #: Whether some responses have positive probability, so that `cdf` jumps.
     is_discrete: ClassVar[bool] = False
+    #: The kinds of `residuals` that it has.
+    residual_kinds: ClassVar[tuple[str, ...]] = ("response", "pearson", "deviance", "working")
 
     link: Any
 
@@ -82,15 +82,27 @@ class Family(ABC):
             choices = ", ".join(map(repr, self.allowed_links))
             raise GamlabError(f"The {self.name} family has no link {link!r}. Choose from {choices}.")
 
-    def _check_number(self, argument: str, lower: float = -math.inf, upper: float = math.inf) -> None:
+    def _check_number(
+        self, argument: str, lower: float = -math.inf, upper: float = math.inf, advice: str = ""
+    ) -> None:
         """Require an argument to lie strictly between two limits, and store it as a plain float."""
         value = getattr(self, argument)
-        if isinstance(value, bool) or not isinstance(value, Real) or not lower < float(value) < upper:
+        if not (_is_number(value) and lower < value < upper):
             limits = [f" above {lower:g}"] * (lower > -math.inf) + [f" below {upper:g}"] * (upper < math.inf)
             raise GamlabError(
-                f"{self.name}: {argument} must be a number{' and'.join(limits)}, not {value!r}."
+                f"{self.name}: {argument} must be a number{' and'.join(limits)}, not {value!r}.{advice}"
             )
         object.__setattr__(self, argument, float(value))
+
+    def _check_vector(self, argument: str) -> None:
+        """Require an argument to be None or numbers other than zero, and store it as a tuple."""
+        value = getattr(self, argument)
+        if value is None:
+            return
+        entries = list(value) if np.iterable(value) else [value]
+        if not (entries and all(_is_number(entry) and entry != 0 for entry in entries)):
+            raise GamlabError(f"{self.name}: {argument} must hold numbers other than zero, not {value!r}.")
+        object.__setattr__(self, argument, tuple(map(float, entries)))
 
     # Description
 
@@ -142,7 +154,11 @@ class Family(ABC):
     @property
     def free_bounds(self) -> tuple[Array, Array]:
         """The least and greatest `free_params` worth trying. The likelihood is still smooth at them."""
-        return np.empty(0), np.empty(0)
+        lower, upper = np.reshape(self._free_limits() if len(self.free_params) else [], (-1, 2)).T
+        return lower, upper
+
+    def _free_limits(self) -> list[tuple[float, float]]:
+        return []
 
     def with_free_params(self, values: Array) -> Self:
         """The same family at other values of `free_params`."""
@@ -174,6 +190,10 @@ class Family(ABC):
     def event(self, response: Variable) -> str | int | float | bool | None:
         """The label that counts as a success, if there is one."""
         return None
+
+    def categories(self, response: Variable) -> tuple[str | int | float | bool, ...]:
+        """The label of each code, if the columns of `mean` are the probabilities of categories."""
+        return ()
 
     # Fitting
 
@@ -232,26 +252,28 @@ class Family(ABC):
 
     def residuals(self, observed: Observations, eta: Array, kind: str) -> Array:
         """Each row's "response", "pearson", "deviance" or "working" residual."""
-        if kind not in RESIDUAL_KINDS:
-            raise GamlabError(f"There are no {kind!r} residuals. Choose from {', '.join(RESIDUAL_KINDS)}.")
+        if kind not in self.residual_kinds:
+            choices = ", ".join(self.residual_kinds)
+            raise GamlabError(f"The {self.name} family has no {kind!r} residuals. Choose from {choices}.")
         if kind == "working":
-            return self._working_residuals(observed, eta)
-        raw = self._response_residuals(observed, eta)
-        if kind == "pearson":
-            return raw * np.sqrt(observed.weights / self.variance(eta))
+            _, gradient, hessian = self.derivatives(Observations(observed.y, np.ones(len(observed.y))), eta)
+            with np.errstate(divide="ignore"):
+                return -gradient[0] / hessian[0, 0]
         if kind == "deviance":
-            return np.copysign(np.sqrt(np.maximum(self.unit_deviance(observed, eta), 0)), raw)
-        return raw
+            size = np.sqrt(np.maximum(self.unit_deviance(observed, eta), 0))
+            return np.copysign(size, self._deviance_signs(observed, eta))
+        raw = self._response_residuals(observed, eta)
+        return raw * np.sqrt(observed.weights / self.variance(eta)) if kind == "pearson" else raw
 
     def _response_residuals(self, observed: Observations, eta: Array) -> Array:
         return observed.y - self.links[0].inverse(eta[0])
 
-    def _working_residuals(self, observed: Observations, eta: Array) -> Array:
-        return self._response_residuals(observed, eta) / self.links[0].inverse_deriv(eta[0])
+    def _deviance_signs(self, observed: Observations, eta: Array) -> Array:
+        return self._response_residuals(observed, eta)
 
     def pearson_sums(self, observed: Observations, eta: Array) -> Array:
-        """Pearson's statistic, and the sum of ``V'(mu) (y - mu) / V(mu)`` that corrects it in Fletcher's scale."""
-        return np.array([np.square(self.residuals(observed, eta, "pearson")).sum(), 0.0])
+        """The sums behind Fletcher's scale: Pearson's statistic, and that of ``V'(mu) (y - mu) / V(mu)``."""
+        raise GamlabError(f"The {self.name} family has no scale to estimate.")
 
     def log_likelihood(self, observed: Observations, eta: Array, scale: float) -> float:
         """The sum behind mgcv's ``logLik``, at the scale that `likelihood_scale` picks."""
@@ -316,9 +338,18 @@ def learned(default: Any) -> Any:
     return field(default=default, kw_only=True, repr=False)
 
 
+def is_fixed(theta: float | tuple[float, ...] | None) -> bool:
+    """Whether mgcv's ``theta`` argument fixes the parameters: only positive values do."""
+    return theta is not None and (min(theta) if isinstance(theta, tuple) else theta) > 0
+
+
 def finite_or_inf(loss: float) -> float:
     """The loss, or infinity if it is no number."""
     return float(loss) if math.isfinite(loss) else math.inf
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def _r_literal(value: object) -> str:

@@ -9,8 +9,15 @@ from typing import Any
 
 from gamlab.errors import GamlabError
 from gamlab.families.base import Family
+from gamlab.families.beta import Beta
 from gamlab.families.classical import Gamma, Gaussian, InverseGaussian, Poisson, QuasiPoisson
+from gamlab.families.location_scale import GaussianLocationScale
+from gamlab.families.multinomial import Multinomial
+from gamlab.families.negative_binomial import FixedNegativeBinomial, NegativeBinomial
+from gamlab.families.ordinal import OrderedCategorical
 from gamlab.families.proportions import Binomial, QuasiBinomial
+from gamlab.families.scaled_t import ScaledT
+from gamlab.families.tweedie import EstimatedTweedie, Tweedie
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
@@ -22,6 +29,15 @@ FAMILIES: dict[str, type[Family]] = {
         InverseGaussian,
         QuasiPoisson,
         QuasiBinomial,
+        NegativeBinomial,
+        FixedNegativeBinomial,
+        EstimatedTweedie,
+        Tweedie,
+        Beta,
+        ScaledT,
+        OrderedCategorical,
+        GaussianLocationScale,
+        Multinomial,
     )
 }
 
@@ -97,7 +113,13 @@ def _literal(node: ast.expr) -> object:
         case ast.Call(func=ast.Name(id="c" | "list"), args=entries, keywords=[]):
             values = tuple(map(_literal, entries))
             return values[0] if len(values) == 1 else values
+        case ast.Call(func=ast.Name(id="power"), args=[exponent], keywords=[]):
+            return _power_link(ast.literal_eval(exponent))
     return ast.literal_eval(node)
+
+
+def _power_link(exponent: float) -> str:
+    return _POWER_LINKS.get(exponent, f"power({exponent})")
 
 
 def _build(family: type[Family], positional: list[object], named: dict[str, object]) -> Family:
@@ -114,7 +136,7 @@ def _build(family: type[Family], positional: list[object], named: dict[str, obje
 
 
 def _statsmodels_class(kind: type) -> str | None:
-    """The name of the statsmodels family that this class is. A subclass may behave differently, so is none."""
+    """The name of a statsmodels family class. A user's subclass may behave differently, so has none."""
     is_family = kind.__module__ == "statsmodels.genmod.families.family" and kind.__name__ != "Family"
     return kind.__name__ if is_family else None
 
@@ -122,7 +144,7 @@ def _statsmodels_class(kind: type) -> str | None:
 def _from_statsmodels(kind: str, spec: Any) -> Family:
     link = type(spec.link).__name__.lower()
     if hasattr(spec.link, "power"):
-        link = _POWER_LINKS.get(spec.link.power, f"power({spec.link.power})")
+        link = _power_link(spec.link.power)
     named: dict[str, object] = {"link": _STATSMODELS_LINKS.get(link, link)}
     if kind == "NegativeBinomial":
         named["theta"] = 1 / spec.alpha

@@ -12,6 +12,7 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import DataError
+from gamlab.families.special import condense
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,16 @@ class Observations:
     def log_y_sum(self) -> float:
         """The unweighted sum of the log responses."""
         return float(np.log(self.y).sum())
+
+    def positive_log_y(self) -> tuple[Array, Array]:
+        """The logs of the positive responses, and their weights."""
+        positive = self.y > 0
+        return np.log(self.y[positive]), self.weights[positive]
+
+    @cached_property
+    def log_y_rule(self) -> tuple[Array, Array]:
+        """A shorter stand-in for `positive_log_y`, which gives the same sums of smooth functions."""
+        return condense(*self.positive_log_y())
 
     @cached_property
     def log_weight_sum(self) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from scipy import special
 
 from gamlab.arrays import Array
@@ -16,6 +17,9 @@ _STIRLING = np.array(
 )
 _POWERS = np.arange(1, 2 * len(_STIRLING), 2)
 _LARGE = 8
+
+_PANEL_WIDTH = 0.25
+_NODES = chebyshev.chebpts1(16)
 
 
 def xlog1p(x: Array | float, change: Array) -> Array:
@@ -79,6 +83,22 @@ def log_peak_probability(count: Array) -> Array:
     """The Poisson log probability of each count when it is also the mean."""
     positive = np.where(count > 0, count, 1.0)
     return (count > 0) * (-0.5 * (LOG_2PI + np.log(positive)) - stirling_error(positive))
+
+
+def condense(x: Array, weights: Array) -> tuple[Array, Array]:
+    """Fewer points and weights with the same weighted sum of any smooth function.
+
+    The sum is exact for functions that are a polynomial on each panel of a fixed grid, and is good to about
+    1e-11 for those analytic within 0.3 of the real line. Weights may be negative.
+    """
+    position = x / _PANEL_WIDTH
+    panels, panel = np.unique(np.floor(position), return_inverse=True)
+    if len(panels) * len(_NODES) >= len(x):
+        return x, weights
+    basis = chebyshev.chebvander(2 * (position - panels[panel]) - 1, len(_NODES) - 1)
+    moments = np.array([np.bincount(panel, weights * column) for column in basis.T])
+    node_weights = np.linalg.solve(chebyshev.chebvander(_NODES, len(_NODES) - 1).T, moments)
+    return ((panels + (_NODES[:, None] + 1) / 2) * _PANEL_WIDTH).ravel(), node_weights.ravel()
 
 
 def _odd_series(coefficients: Array, x: Array) -> Array:

@@ -1,0 +1,109 @@
+"""Unordered categories."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+
+from gamlab.arrays import Array
+from gamlab.families.base import Derivatives, Observations, finite_or_inf, quietly
+from gamlab.families.categorical import CategoricalFamily, category_totals
+from gamlab.families.links import LINKS, Link
+
+
+@dataclass(frozen=True)
+class Multinomial(CategoricalFamily):
+    """K + 1 categories, with a predictor for the log odds of each against the first. mgcv's ``multinom``.
+
+    The response is 0 to K, or labels.
+
+    Parameters
+    ----------
+    K : int
+        The number of predictors, and so of formulas.
+    """
+
+    K: int = 1
+
+    name = "multinom"
+    link: ClassVar[str] = "identity"  # type: ignore[misc]
+    first_code = 0
+    residual_kinds = ("deviance",)
+
+    def __post_init__(self) -> None:
+        self._check_count("K", 1)
+
+    @property
+    def n_predictors(self) -> int:
+        return self.K
+
+    @property
+    def n_categories(self) -> int:
+        return self.K + 1
+
+    def _call_for(self, count: int) -> str:
+        return f'family="multinom(K={count - 1})" with a list of {count - 1} formulas'
+
+    @property
+    def links(self) -> tuple[Link, ...]:
+        return (LINKS[self.link],) * self.K
+
+    @property
+    def is_canonical(self) -> bool:
+        return True
+
+    def _indicators(self, observed: Observations) -> Array:
+        return observed.y == np.arange(self.K + 1)[:, None]
+
+    def start(self, observed: Observations) -> Array:
+        # Half of the probability goes to the observed category, and the rest is shared by all.
+        logs = self._indicators(observed) * np.log(self.K + 2)
+        return logs[1:] - logs[0]
+
+    @quietly
+    def mean(self, eta: Array) -> Array:
+        odds = np.concatenate([np.zeros((1, eta.shape[1])), eta])
+        odds -= odds.max(axis=0)
+        # The floor keeps every probability, and so the loss, finite under separation.
+        odds = LINKS["log"].inverse(odds)
+        odds /= odds.sum(axis=0)
+        return odds
+
+    def mean_slope(self, eta: Array) -> Array:
+        return _covariance(self.mean(eta))[:, 1:]
+
+    @quietly
+    def derivatives(self, observed: Observations, eta: Array) -> Derivatives:
+        chances, indicators = self.mean(eta), self._indicators(observed)
+        loss = finite_or_inf(-observed.total(np.log((chances * indicators).sum(axis=0))))
+        gradient = chances[1:] - indicators[1:]
+        return Derivatives(loss, observed.weigh(gradient), observed.weigh(_covariance(chances[1:])))
+
+    def hessian_slope(self, observed: Observations, eta: Array) -> Array:
+        chances = self.mean(eta)[1:]
+        hessian = observed.weigh(_covariance(chances))
+        contrast = np.eye(self.K)[:, :, None] - chances
+        return contrast[:, :, None] * hessian[:, None] - chances[:, None, None] * hessian
+
+    def unit_deviance(self, observed: Observations, eta: Array) -> Array:
+        return -2 * observed.weigh(np.log((self.mean(eta) * self._indicators(observed)).sum(axis=0)))
+
+    def _deviance_signs(self, observed: Observations, eta: Array) -> Array:
+        return np.where(self.mean(eta).argmax(axis=0) == observed.y, 1.0, -1.0)
+
+    def needs_null_fit(self, has_offset: bool) -> bool:
+        return False
+
+    def null_sums(self, observed: Observations) -> Array:
+        return category_totals(observed)
+
+    def null_deviance(self, observed: Observations, eta: Array, sums: Array) -> float:
+        return -2 * float(special.xlogy(category_totals(observed), sums / sums.sum()).sum())
+
+
+def _covariance(chances: Array) -> Array:
+    """The covariance of the categories' indicators, which is also the slope of their probabilities."""
+    return chances[:, None] * (np.eye(len(chances))[:, :, None] - chances)
