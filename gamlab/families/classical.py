@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Quasi(Family):
 class PowerVariance(ExponentialFamily):
     """A family with variance ``mu ** power``."""
 
-    allowed_links = POWER_LINKS
+    allowed_links: ClassVar[tuple[str, ...]] = POWER_LINKS
     scale_known = False
 
     if TYPE_CHECKING:
@@ -240,6 +240,10 @@ class InverseGaussian(PositiveFamily):
     name = "inverse.gaussian"
     canonical = ("1/mu^2", -0.5)
     power = 3
+
+    def _is_valid(self, at: Means) -> bool:
+        # This deviance stays finite as the mean grows without limit.
+        return super()._is_valid(at) and at.mu.max(initial=0) < np.inf
 
     def _half_deviance(self, observed: Observations, at: Means) -> Array:
         return np.square(observed.y / at.mu - 1) / (2 * observed.y)

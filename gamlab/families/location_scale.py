@@ -10,7 +10,7 @@ import numpy as np
 
 from gamlab.arrays import Array
 from gamlab.data.partitions import Partitions
-from gamlab.errors import GamlabError
+from gamlab.errors import GamlabError, warn
 from gamlab.families.base import (
     Derivatives,
     Distribution,
@@ -74,6 +74,11 @@ class GaussianLocationScale(Family):
 
     def _learn(self, parts: Partitions[Observations]) -> Self:
         mean, variance = mean_and_variance(parts)
+        if np.sqrt(variance) < 10 * self.b:
+            warn(
+                f"The response has standard deviation {np.sqrt(variance):.2g}, and gaulss keeps every fitted "
+                f'one above b={self.b:g}. Rescale the response, or lower the limit, as in "gaulss(b=0)".'
+            )
         return replace(self, centre=mean, spread=float(np.sqrt(variance)) or 1.0)
 
     def start(self, observed: Observations) -> Array:

@@ -83,14 +83,16 @@ def _from_text(text: str) -> Family:
     arguments = re.sub(r"(?<=[A-Za-z])\.(?=\w+\s*=)", "_", arguments)
     arguments = re.sub(r"(?<=\d)L\b", "", arguments)
     try:
-        call = ast.parse(f"family{arguments}", mode="eval").body
-        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
+        # R lets a named argument come before an unnamed one, which Python can read only as a comparison.
+        call = ast.parse(f"family{arguments.replace('=', '==')}", mode="eval").body
+        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)) or call.keywords:
             raise unreadable
-        positional = [_literal(node) for node in call.args]
-        named = {str(keyword.arg): _literal(keyword.value) for keyword in call.keywords}
+        given = [_argument(node) for node in call.args]
     except (SyntaxError, ValueError, TypeError):
         raise unreadable from None
-    if len(named) < len(call.keywords):
+    positional = [value for name, value in given if not name]
+    named = {name: value for name, value in given if name}
+    if len(positional) + len(named) < len(given):
         raise GamlabError(f"The family {text!r} repeats an argument. Give each once.")
     return _build(family, positional, named)
 
@@ -103,6 +105,14 @@ def _look_up(name: str) -> type[Family]:
     close = difflib.get_close_matches(spelling, by_spelling, n=1, cutoff=0.8)
     hint = f" Did you mean {by_spelling[close[0]].name!r}?" if close else ""
     raise GamlabError(f"gamlab has no family {name!r}.{hint} Choose from {', '.join(FAMILIES)}.")
+
+
+def _argument(node: ast.expr) -> tuple[str, object]:
+    """An argument's name, which may be empty, and its value."""
+    match node:
+        case ast.Compare(left=ast.Name(id=name), ops=[ast.Eq()], comparators=[value]):
+            return name, _literal(value)
+    return "", _literal(node)
 
 
 def _literal(node: ast.expr) -> object:

@@ -48,7 +48,9 @@ class Binomial(ExponentialFamily):
             )
         if columns == 2:
             remedy = "Give cbind(successes, failures), where the failures are the trials less the successes."
-            refuse_rows(frames, response, lambda y: (y < 0).any(axis=1), "has a negative count", remedy)
+            refuse_rows(
+                frames, response, lambda y: (y[:, 0] < 0) | (y[:, 1] < 0), "has a negative count", remedy
+            )
             if not frames.total(lambda frame: int(frame.values[response.name].any())):
                 raise DataError(f"The response {response.name!r} has no trials in any row. {remedy}")
         elif response.levels is None:

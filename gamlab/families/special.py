@@ -17,6 +17,8 @@ _STIRLING = np.array(
 )
 _POWERS = np.arange(1, 2 * len(_STIRLING), 2)
 _LARGE = 8
+# Up to this many values, the number of NumPy calls matters more than the arithmetic.
+_FEW = 32
 
 _PANEL_WIDTH = 0.25
 _NODES = chebyshev.chebpts1(16)
@@ -61,7 +63,9 @@ def stirling_error_slopes(x: Array) -> tuple[Array, Array]:
 
 
 def trigamma(x: Array) -> Array:
-    """The second derivative of ``log(gamma(x))``, many times faster than SciPy's."""
+    """The second derivative of ``log(gamma(x))``, many times faster than SciPy's on long arrays."""
+    if x.size <= _FEW:
+        return special.zeta(2, x)
     r = 1 / (x + _LARGE)
     result = r + r * r * (0.5 + _odd_series(_POWERS * (_POWERS + 1) * _STIRLING, r))
     for shift in range(_LARGE):
@@ -102,6 +106,8 @@ def condense(x: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def _odd_series(coefficients: Array, x: Array) -> Array:
+    if x.size <= _FEW:
+        return x[..., None] ** _POWERS @ coefficients
     square = x * x
     result = np.full_like(x, coefficients[-1])
     for coefficient in coefficients[-2::-1]:
