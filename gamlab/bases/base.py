@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
 from gamlab.arrays import Array
+from gamlab.data.sample import Sample
+from gamlab.errors import GamlabError
 
 
 class Basis(ABC):
@@ -29,3 +34,112 @@ class Basis(ABC):
         Large data is then evaluated from a table, for values from the first point to the last.
         """
         return None
+
+
+class BasisError(GamlabError):
+    """A basis cannot be built as asked. The term adds its label, and a caret under `option`."""
+
+    def __init__(self, message: str, option: str = "") -> None:
+        super().__init__(message)
+        self.option = option
+
+
+@dataclass(frozen=True, eq=False)
+class BasisOptions:
+    """What a term asks of a basis, apart from its dimension.
+
+    Attributes
+    ----------
+    covariates : int
+        The number of covariates.
+    m : tuple of int or None
+        The orders given as ``m``. None stands for ``NA``.
+    knots : ndarray or None
+        The user's knots, of shape (n,) for one covariate or (n, d).
+    xt : dict
+        The entries of ``xt``.
+    """
+
+    covariates: int = 1
+    m: tuple[int | None, ...] = ()
+    knots: Array | None = None
+    xt: dict[str, Any] = field(default_factory=dict)
+
+    def order(self, position: int, default: int) -> int:
+        """An entry of `m`, or the default where there is none."""
+        given = self.m[position] if position < len(self.m) else None
+        return default if given is None else given
+
+
+class PenalizedBasis(Basis):
+    """A basis that a formula can name as ``bs``. Subclass it and call `register_basis` to add one.
+
+    The term centres the basis and rescales its penalties, so a basis does neither.
+
+    Attributes
+    ----------
+    multivariate : bool
+        Whether it takes several covariates.
+    orders : int
+        The most entries of ``m`` that it reads.
+    extras : tuple of str
+        The entries of ``xt`` that it reads.
+    cardinal : bool
+        Whether its coefficients are function values, so that a tensor product leaves them alone.
+    """
+
+    multivariate: ClassVar[bool] = False
+    orders: ClassVar[int] = 0
+    extras: ClassVar[tuple[str, ...]] = ()
+    cardinal: ClassVar[bool] = False
+
+    @classmethod
+    @abstractmethod
+    def learn(cls, sample: Sample, k: int, options: BasisOptions) -> Self:
+        """Build the basis of dimension `k` for the training values."""
+
+    @abstractmethod
+    def penalties(self) -> tuple[Array, ...]:
+        """Positive semi-definite matrices of shape (size, size), one for each smoothing parameter."""
+
+    @property
+    @abstractmethod
+    def null_dimension(self) -> int:
+        """The number of directions that no penalty touches. If there are any, they include the constant."""
+
+    @classmethod
+    def default_k(cls, options: BasisOptions) -> int:
+        """The dimension where the formula gives none."""
+        return max(10, cls.least_k(options))
+
+    @classmethod
+    def least_k(cls, options: BasisOptions) -> int:
+        """The smallest dimension that can be built."""
+        return 3
+
+    @property
+    def period(self) -> tuple[float, float] | None:
+        """The two values that a cyclic basis joins."""
+        return None
+
+    @property
+    def is_centred(self) -> bool:
+        """Whether `calibrate` leaves columns that need no constraint."""
+        return False
+
+    def calibrate(self, moments: Callable[[], tuple[Array, Array]]) -> tuple[Array | None, tuple[Array, ...]]:
+        """Adapt the columns to the training rows.
+
+        Parameters
+        ----------
+        moments : callable
+            Returns the mean and the mean square of each column, at the cost of a pass over the rows.
+
+        Returns
+        -------
+        transform : ndarray or None
+            The matrix that multiplies the rows. None is the identity.
+        penalties : tuple of ndarray
+            The penalties on the transformed columns.
+        """
+        return None, self.penalties()

@@ -1,0 +1,48 @@
+"""The dominant eigenpairs of a symmetric matrix that is known by its products."""
+
+from collections.abc import Callable
+from math import sqrt
+
+import numpy as np
+from scipy.linalg.lapack import dstev
+
+from gamlab.arrays import Array
+
+
+def dominant_eigenpairs(multiply: Callable[[Array], Array], size: int, count: int) -> tuple[Array, Array]:
+    """Find the `count` eigenvalues of largest magnitude, by Lanczos iteration with full reorthogonalization.
+
+    Returns
+    -------
+    values : ndarray
+        In decreasing signed order.
+    vectors : ndarray
+        Of shape (count, size). Each has a positive product with the fixed starting vector.
+    """
+    check = min(2 * count + 2, size)
+    krylov = np.empty((check + 16, size))
+    # A chirp has no symmetry, so no eigenvector of evenly spaced knots is orthogonal to it.
+    start = (np.arange(1.0, size + 1) ** 2 * 0.6180339887498949) % 1 - 0.25
+    krylov[0] = start / sqrt(start @ start)
+    diagonal, beside = np.empty(size), np.empty(size)
+    steps = 0
+    while True:
+        steps += 1
+        known = krylov[:steps]
+        vector = multiply(known[-1])
+        # Removing the two large components first leaves only rounding for the full projection.
+        large = known[-2:] @ vector
+        vector -= large @ known[-2:]
+        vector -= (known @ vector) @ known
+        diagonal[steps - 1] = large[-1]
+        beside[steps - 1] = norm = sqrt(vector @ vector)
+        if steps == check:
+            values, vectors, _ = dstev(diagonal[:steps], beside[: steps - 1])
+            kept = np.sort(np.argsort(np.abs(values))[-count:])[::-1]
+            values, vectors = values[kept], vectors[:, kept]
+            if steps == size or (norm * np.abs(vectors[-1]) <= 1e-10 * np.abs(values)).all():
+                return values, (vectors * np.copysign(1, vectors[0])).T @ known
+            check = min(steps + 2 + count // 8, size)
+        if steps == len(krylov):
+            krylov = np.concatenate([krylov, np.empty_like(krylov)])
+        np.divide(vector, norm, out=krylov[steps])

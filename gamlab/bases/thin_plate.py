@@ -1,0 +1,208 @@
+"""Thin plate regression splines (Wood 2003)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from math import comb
+from typing import Self
+
+import numpy as np
+from scipy.linalg.blas import dsymv
+
+from gamlab.arrays import Array
+from gamlab.bases.base import BasisError, BasisOptions, PenalizedBasis
+from gamlab.bases.knots import data_range, sample_like_r
+from gamlab.bases.lanczos import dominant_eigenpairs
+from gamlab.bases.pieces import Pieces
+from gamlab.bases.radial import line_product, line_taylor, monomials, radial_rows
+from gamlab.data.partitions import sort_rows
+from gamlab.data.sample import Sample
+
+MAX_KNOTS = 10000
+"""Several covariates need a dense matrix between the knots."""
+
+_MAX_TEXT_SORT = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class ThinPlate(PenalizedBasis):
+    """``bs="tp"``: the best low-rank approximation to a full thin plate spline, then its polynomials.
+
+    Attributes
+    ----------
+    knots : ndarray
+        Of shape (n,) or (n, d).
+    weights : ndarray
+        Of shape (n, functions): each wiggly function as a sum of radial functions about the knots.
+    roughness : ndarray
+        The penalty on the wiggly functions.
+    centre : ndarray
+        The origin of the polynomials.
+    order : int
+        The order of the penalized derivatives.
+    keeps_polynomials : bool
+        False for ``m=c(order, 0)``.
+    span : tuple of float or None
+        The training range of a single covariate.
+    """
+
+    knots: Array
+    weights: Array
+    roughness: Array
+    centre: Array
+    order: int
+    keeps_polynomials: bool
+    span: tuple[float, float] | None
+
+    multivariate = True
+    orders = 2
+    extras = ("max.knots", "seed")
+
+    @classmethod
+    def least_k(cls, options: BasisOptions) -> int:
+        return comb(_order(options) + options.covariates - 1, options.covariates) + 1
+
+    @classmethod
+    def default_k(cls, options: BasisOptions) -> int:
+        return cls.least_k(options) - 1 + {1: 8, 2: 27}.get(options.covariates, 100)
+
+    @classmethod
+    def learn(cls, sample: Sample, k: int, options: BasisOptions) -> Self:
+        order, centre = _order(options), np.atleast_1d(sample.mean)
+        knots = _choose_knots(sample, options)
+        if len(knots) < k:
+            raise BasisError(f"k={k} is more than its {len(knots)} knots. Lower k, or allow more knots.", "k")
+        points = knots.reshape(len(knots), -1) - centre
+        multiply = line_product(knots, order) if knots.ndim == 1 else _dense_product(points, order)
+        polynomials = monomials(points, order)
+        if len(knots) == k:
+            weights = _complement(polynomials)
+            roughness = np.array([multiply(column) for column in weights.T]) @ weights
+        else:
+            values, vectors = dominant_eigenpairs(multiply, len(knots), k)
+            free = _complement(vectors @ polynomials)
+            weights, roughness = vectors.T @ free, (free.T * values) @ free
+        span = data_range(sample) if knots.ndim == 1 else None
+        return cls(knots, weights, roughness, centre, order, options.order(1, 1) != 0, span)
+
+    @property
+    def size(self) -> int:
+        return len(self.roughness) + self._polynomials
+
+    @property
+    def null_dimension(self) -> int:
+        return self._polynomials if self.keeps_polynomials else 0
+
+    @property
+    def is_centred(self) -> bool:
+        return not self.keeps_polynomials
+
+    @property
+    def breaks(self) -> Array | None:
+        return self._pieces.breaks(self.span) if self.knots.ndim == 1 else None
+
+    def rows(self, x: Array) -> Array:
+        if self.knots.ndim == 1:
+            return self._pieces.rows(x)
+        wiggles = radial_rows(x, self.knots, self.order, self.weights)
+        return np.hstack([wiggles, monomials(x - self.centre, self.order)])
+
+    def penalties(self) -> tuple[Array, ...]:
+        penalty = np.zeros((self.size, self.size))
+        penalty[: len(self.roughness), : len(self.roughness)] = self.roughness
+        return (penalty,)
+
+    def calibrate(self, moments: Callable[[], tuple[Array, Array]]) -> tuple[Array | None, tuple[Array, ...]]:
+        """Give each column a mean square of one. Without the polynomials, centre the others instead."""
+        means, squares = moments()
+        scales = 1 / np.sqrt(squares)
+        transform, penalty = np.diag(scales), self.penalties()[0] * scales * scales[:, None]
+        if self.keeps_polynomials:
+            return transform, (penalty,)
+        wiggly = len(self.roughness)
+        transform[wiggly] -= means * scales
+        return transform[:, :wiggly], (penalty[:wiggly, :wiggly],)
+
+    @property
+    def _polynomials(self) -> int:
+        return comb(self.order + len(self.centre) - 1, len(self.centre))
+
+    @cached_property
+    def _pieces(self) -> Pieces:
+        """The functions of a single covariate, which are splines with polynomial tails."""
+        wiggly = len(self.roughness)
+        taylor = np.zeros((len(self.knots), 2 * self.order, self.size))
+        taylor[:, :, :wiggly] = line_taylor(self.knots, self.weights, self.order)
+        powers = monomials(self.knots[:, None] - self.centre, self.order)
+        for degree in range(self.order):
+            for power in range(degree + 1):
+                taylor[:, power, wiggly + degree] = comb(degree, power) * powers[:, degree - power]
+        return Pieces.with_tails(self.knots, taylor, self.order)
+
+
+class ShrunkThinPlate(ThinPlate):
+    """``bs="ts"``: a thin plate spline whose polynomials are penalized a little, so that it can vanish."""
+
+    orders = 1
+
+    @property
+    def null_dimension(self) -> int:
+        return 0
+
+    def calibrate(self, moments: Callable[[], tuple[Array, Array]]) -> tuple[Array | None, tuple[Array, ...]]:
+        transform, (penalty,) = super().calibrate(moments)
+        wiggly = len(self.roughness)
+        np.fill_diagonal(penalty[wiggly:, wiggly:], 0.1 * np.linalg.eigvalsh(penalty[:wiggly, :wiggly])[0])
+        return transform, (penalty,)
+
+
+def _order(options: BasisOptions) -> int:
+    """The order given, where zero asks for the default as it does in mgcv."""
+    order = options.order(0, 0) or (options.covariates + 1) // 2 + 1
+    if 2 * order <= options.covariates:
+        raise BasisError(f"m must be at least {options.covariates // 2 + 1} for these covariates.", "m")
+    return order
+
+
+def _choose_knots(sample: Sample, options: BasisOptions) -> Array:
+    """The user's knots, or the distinct rows, or as many of them as allowed, chosen as R would choose."""
+    if options.knots is not None:
+        return sort_rows(options.knots, distinct=True)
+    most, seed = options.xt.get("max.knots", 2000), options.xt.get("seed", 1)
+    if not all(isinstance(value, int | float) and 0 <= value < 2**31 for value in (most, seed)) or most < 3:
+        raise BasisError("max.knots must be a number from 3 up, and seed a number from 0 up.", "xt")
+    distinct = sample.distinct
+    if len(distinct) <= most:
+        return distinct[np.arange(len(distinct))]
+    _check_knot_count(most)
+    positions = sample_like_r(len(distinct), int(most), int(seed))
+    if options.covariates > 1 and len(distinct) <= _MAX_TEXT_SORT:
+        positions = _text_order(distinct[np.arange(len(distinct))] - sample.mean)[positions]
+    return distinct[np.sort(positions)]
+
+
+def _check_knot_count(count: float) -> None:
+    if count > MAX_KNOTS:
+        raise BasisError(f"{count:,.0f} knots are more than the limit of {MAX_KNOTS:,}. Use fewer.", "xt")
+
+
+def _text_order(rows: Array) -> Array:
+    """The order in which mgcv lists distinct rows: by their text."""
+    template = b"*".join([b"%.15g"] * rows.shape[1])
+    return np.argsort([template % row for row in zip(*rows.T.tolist(), strict=True)], kind="stable")
+
+
+def _dense_product(points: Array, order: int) -> Callable[[Array], Array]:
+    """Multiplication by the radial matrix between knots of several covariates."""
+    _check_knot_count(len(points))
+    polynomials = monomials(points / np.maximum(np.abs(points).max(axis=0), np.finfo(float).tiny), order)
+    if np.linalg.matrix_rank(polynomials) < polynomials.shape[1]:
+        raise BasisError("its covariates are collinear, or one has too few values. Smooth them separately.")
+    return partial(dsymv, 1.0, radial_rows(points, points, order).T)
+
+
+def _complement(columns: Array) -> Array:
+    """An orthonormal basis orthogonal to `columns`. Reflecting from the last row up gives mgcv's."""
+    return np.linalg.qr(columns[::-1], mode="complete")[0][::-1, ::-1][:, : -columns.shape[1]]

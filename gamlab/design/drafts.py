@@ -1,0 +1,210 @@
+"""A term's columns and penalties while they are being built."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from math import copysign, sqrt
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.blocks.layout import Component, Grouping, Margin
+from gamlab.blocks.survey import Survey
+from gamlab.data.frame import Variable
+from gamlab.data.sample import Sample
+from gamlab.design.options import BasisRequest, check_penalty_count, check_size, refuse
+from gamlab.errors import DataError, warn
+from gamlab.formula.spec import SmoothSpec
+
+_UNEVEN_SCALES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """What the calls that share a basis are built from. Without ``id=`` there is one call.
+
+    Attributes
+    ----------
+    specs : tuple of SmoothSpec
+        The first defines the basis, which learns from the covariates of all.
+    variables, survey, knots
+        As given to `build_smooths`.
+    repeats : int
+        The most copies that a factor ``by`` makes of the term.
+    """
+
+    specs: tuple[SmoothSpec, ...]
+    variables: Mapping[str, Variable]
+    survey: Survey
+    knots: Mapping[str, Sequence[float]]
+    repeats: int
+
+    @property
+    def spec(self) -> SmoothSpec:
+        return self.specs[0]
+
+    def names(self, positions: tuple[int, ...]) -> list[tuple[str, ...]]:
+        """Each call's variables at these positions."""
+        return [tuple(spec.variables[position] for position in positions) for spec in self.specs]
+
+    def sample(self, positions: tuple[int, ...]) -> Sample:
+        """The pooled values of the variables at these positions."""
+        samples = [self.survey.sample(names) for names in self.names(positions)]
+        return reduce(lambda left, right: Sample(left.parts.join(right.parts).map(np.concatenate)), samples)
+
+    def moments(self, margins: Sequence[tuple[Margin, ...]]) -> tuple[Array, Array]:
+        """The pooled means and mean squares of the products of each call's margins."""
+        means, squares = zip(*(self.survey.moments(Component(own)) for own in margins), strict=True)
+        return sum(means) / len(means), sum(squares) / len(squares)
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """Columns and penalties, before a ``by`` variable is applied.
+
+    Attributes
+    ----------
+    margins : tuple of tuple of Margin
+        Those of each call in the setting.
+    transform : ndarray or None
+    penalties : tuple of ndarray
+    null_dimension : int
+    needs_constraint : bool
+        Whether the columns can add up to a constant that the term must give up.
+    grouping : Grouping or None
+    means : ndarray or None
+        The means of the margins' products, where they are already known.
+    rescalings : tuple of float
+        The factors by which the penalties were multiplied.
+    notes : tuple of str
+    """
+
+    margins: tuple[tuple[Margin, ...], ...]
+    transform: Array | None
+    penalties: tuple[Array, ...]
+    null_dimension: int
+    needs_constraint: bool = False
+    grouping: Grouping | None = None
+    means: Array | None = None
+    rescalings: tuple[float, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def components(self) -> list[Component]:
+        """One copy of the basis, for each call."""
+        return [Component(margins, self.transform) for margins in self.margins]
+
+    def transformed(self, matrix: Array) -> Draft:
+        """The draft whose columns are these times `matrix`."""
+        return replace(
+            self,
+            transform=matrix if self.transform is None else self.transform @ matrix,
+            penalties=tuple(matrix.T @ penalty @ matrix for penalty in self.penalties),
+        )
+
+    def apply(self, rows: Array) -> Array:
+        """Turn products of the margins into the draft's columns."""
+        return rows if self.transform is None else rows @ self.transform
+
+    def column_means(self, setting: Setting) -> Array:
+        return self.apply(setting.moments(self.margins)[0] if self.means is None else self.means)
+
+    def constrained(self, constraint: Array) -> Draft:
+        """Keep the coefficients orthogonal to `constraint`, spanned by its Householder reflector as in R."""
+        vector = constraint.copy()
+        vector[0] += copysign(sqrt(vector @ vector), vector[0])
+        reflector = np.eye(len(vector)) - vector[:, None] * (vector * (2 / (vector @ vector)))
+        draft = self.transformed(reflector[:, 1:])
+        return replace(draft, null_dimension=max(self.null_dimension - 1, 0), needs_constraint=False)
+
+    def rescaled(self, setting: Setting) -> Draft:
+        """Match each penalty's size to that of the rows, as mgcv does. Smoothing parameters depend on it."""
+        if not self.penalties:
+            return self
+        norm = max(setting.survey.row_norm(part) if part.margins else 1.0 for part in self.components)
+        if norm == 0:
+            raise DataError(f"{setting.spec.label} is zero in every row. Remove it from the formula.")
+        sizes = [np.abs(penalty).reshape(len(penalty), -1).sum(axis=1).max() for penalty in self.penalties]
+        factors = tuple(float(norm**2 / size) for size in sizes)
+        penalties = tuple(factor * penalty for factor, penalty in zip(factors, self.penalties, strict=True))
+        return replace(self, penalties=penalties, rescalings=factors)
+
+
+def draft_basis(setting: Setting, request: BasisRequest) -> Draft:
+    """Learn one basis from the training values of its covariates."""
+    spec, names = setting.spec, setting.names(request.positions)
+    for name in dict.fromkeys(name for own in names for name in own):
+        require_number(spec, setting.variables[name])
+    least = request.basis.least_k(request.options)
+    check_size(spec, max(request.k, least) * setting.repeats)
+    sample = setting.sample(request.positions)
+    k, notes = _dimension(spec, request, sample, least)
+    check_penalty_count(spec, max(request.options.order(0, 1), 1), k, "Lower k or m.")
+    basis = request.basis.learn(sample, k, request.options)
+    if basis.period is not None and request.options.knots is None:
+        low, high = basis.period
+        notes += (
+            f"{spec.label} takes the range of {names[0][0]}, {low:g} to {high:g}, as its period, so these two "
+            f"values get the same effect. Set another with knots={{{names[0][0]!r}: [start, end]}}.",
+        )
+    if len(request.positions) > 1:
+        _warn_of_uneven_scales(spec, names[0], sample)
+
+    margins = tuple((Margin(own, basis),) for own in names)
+    measured: list[Array] = []
+
+    def moments() -> tuple[Array, Array]:
+        means, squares = setting.moments(margins)
+        measured.append(means)
+        return means, squares
+
+    transform, penalties = basis.calibrate(moments)
+    means = measured[0] if measured else None
+    return Draft(
+        margins, transform, penalties, basis.null_dimension, not basis.is_centred, means=means, notes=notes
+    )
+
+
+def require_number(spec: SmoothSpec, variable: Variable) -> None:
+    """Refuse a factor, or a variable with several columns, where one number is needed."""
+    if variable.levels is not None:
+        remedy = f'Use by={variable.name} for a curve at each level, or bs="re" for a random effect.'
+        raise refuse(spec, f"{variable.name} is a factor, but a smooth needs numbers. {remedy}")
+    if variable.suffixes is not None:
+        raise refuse(spec, f"{variable.name} has several columns. Give each covariate on its own.")
+
+
+def _dimension(
+    spec: SmoothSpec, request: BasisRequest, sample: Sample, least: int
+) -> tuple[int, tuple[str, ...]]:
+    """The k that the basis and the data allow, and a note if the data lowered it."""
+    k, knots, distinct = request.k, request.options.knots, len(sample.distinct)
+    names = " and ".join(spec.variables[position] for position in request.positions)
+    found = f"{distinct} distinct value{'s' * (distinct != 1)} of {names}"
+    simpler = f"use {names} as a linear term or as a factor"
+    if distinct < (max(least, 3) if knots is None else 3):
+        raise DataError(f"{spec.label} has only {found}, too few for this smooth. Instead, {simpler}.")
+    if k < least:
+        warn(f"{spec.label}: k={k} is too small for this basis, so k={least} is used.")
+        return least, ()
+    # Knots that the user placed need no distinct values to stand on.
+    if k <= distinct or (knots is not None and (len(knots) > 2 or not request.is_default)):
+        return k, ()
+    if not request.is_default:
+        raise DataError(
+            f"{spec.label} has k={k} but only {found}. Set k to at most {distinct}, or {simpler}."
+        )
+    lowered = max(distinct, least)
+    return lowered, (f"{spec.label} uses k={lowered} in place of {k}, because there are only {found}.",)
+
+
+def _warn_of_uneven_scales(spec: SmoothSpec, names: tuple[str, ...], sample: Sample) -> None:
+    ranges = sample.maximum - sample.minimum
+    wide, narrow = ranges.argmax(), ranges.argmin()
+    if ranges[wide] > _UNEVEN_SCALES * ranges[narrow]:
+        warn(
+            f"{spec.label} is equally smooth in every direction, but {names[wide]} spans {ranges[wide]:.3g} and "
+            f"{names[narrow]} only {ranges[narrow]:.3g}. Unless they share a unit, use te({', '.join(spec.variables)})."
+        )

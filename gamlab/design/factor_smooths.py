@@ -1,0 +1,140 @@
+"""Terms that repeat a basis over the levels of factors: ``bs="re"``, ``"fs"`` and ``"sz"``."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import reduce
+from math import prod
+
+import numpy as np
+from scipy.linalg import eigh
+
+from gamlab.arrays import Array
+from gamlab.blocks.layout import Grouping, Margin
+from gamlab.design.drafts import Draft, Setting, draft_basis, require_number
+from gamlab.design.limits import MAX_COEFFICIENTS, MAX_RANDOM_LEVELS
+from gamlab.design.options import (
+    basis_class,
+    check_penalty_count,
+    check_size,
+    extras,
+    per_margin,
+    refuse,
+    request_basis,
+    whole_number,
+)
+from gamlab.errors import DataError
+
+
+def draft_random_effect(setting: Setting) -> Draft:
+    """One coefficient for each cell of the factors, times the numeric variables, with a ridge penalty."""
+    spec = setting.spec
+    for name in ("m", "xt"):
+        if spec.options.get(name) is not None:
+            raise refuse(spec, f"a random effect takes no {name}. Remove it.", name)
+    factors, slopes = _split(setting)
+    for position in slopes:
+        require_number(spec, setting.variables[spec.variables[position]])
+    # R varies an interaction's first factor fastest.
+    grouping = _cells(setting, factors[::-1]) if factors else None
+    size = grouping.cells if grouping else 1
+    if whole_number(spec, "k", spec.options.get("k"), 1) not in (None, size):
+        raise refuse(
+            spec, f"a random effect has one coefficient for each of its {size} levels. Remove k.", "k"
+        )
+    check_size(spec, size * setting.repeats, MAX_RANDOM_LEVELS if setting.repeats == 1 else MAX_COEFFICIENTS)
+    margins = tuple(Margin((spec.variables[position],)) for position in slopes)
+    return Draft((margins,), None, (np.ones(size),), 0, grouping=grouping).rescaled(setting)
+
+
+def draft_factor_smooth(setting: Setting) -> Draft:
+    """A random curve for each level: one penalty on wiggliness, and one on each unpenalized function."""
+    draft, grouping = _draft_shared_basis(setting)
+    if len(grouping.variables) > 1:
+        raise refuse(setting.spec, 'bs="fs" takes one factor. Combine them into one column, or use bs="sz".')
+    gram = setting.survey.gram(draft.components) / setting.survey.size
+    wiggly, scale, null = _natural_parameters(gram, draft, draft.column_means(setting))
+    draft = draft.transformed(np.hstack([scale * wiggly, null]))
+    columns = np.eye(wiggly.shape[1] + null.shape[1])
+    diagonals = [scale**2 * columns[: wiggly.shape[1]].sum(axis=0), *columns[wiggly.shape[1] :]]
+    penalties = tuple(np.tile(diagonal, grouping.cells) for diagonal in diagonals)
+    return replace(draft, penalties=penalties, null_dimension=0, grouping=grouping).rescaled(setting)
+
+
+def draft_sum_to_zero(setting: Setting) -> Draft:
+    """A curve for each cell, constrained to add up to zero over the levels of each factor."""
+    spec = setting.spec
+    draft, grouping = _draft_shared_basis(setting)
+    if min(grouping.levels) < 2:
+        raise DataError(
+            f"{spec.label} has a factor with one level, which leaves nothing to compare. Remove it."
+        )
+    draft = draft.rescaled(setting)
+    contrasts = [np.vstack([np.eye(count - 1), -np.ones(count - 1)]) for count in grouping.levels]
+    coding = reduce(np.kron, contrasts)
+    if spec.options.get("id") is None:
+        size = coding.shape[1] * len(draft.penalties[0])
+        check_penalty_count(spec, grouping.cells, size, "Add id=1 to share one among the levels.")
+        weights = [np.outer(row, row) for row in coding]
+    else:
+        weights = [coding.T @ coding]
+    return replace(
+        draft,
+        penalties=tuple(np.kron(weight, draft.penalties[0]) for weight in weights),
+        rescalings=draft.rescalings * len(weights),
+        null_dimension=draft.null_dimension * coding.shape[1],
+        grouping=replace(grouping, coding=coding),
+    )
+
+
+def _split(setting: Setting) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The positions of the term's factors, and of its numbers."""
+    numeric = [setting.variables[name].levels is None for name in setting.spec.variables]
+    positions = range(len(numeric))
+    return tuple(i for i in positions if not numeric[i]), tuple(i for i in positions if numeric[i])
+
+
+def _cells(setting: Setting, positions: tuple[int, ...]) -> Grouping:
+    names = setting.names(positions)[0]
+    return Grouping(names, tuple(len(setting.variables[name].levels or ()) for name in names))
+
+
+def _draft_shared_basis(setting: Setting) -> tuple[Draft, Grouping]:
+    """The uncentred basis that every level uses, and the levels."""
+    spec = setting.spec
+    factors, covariates = _split(setting)
+    if not factors or not covariates:
+        remedy = "Write factor(g) if the groups are coded as numbers."
+        raise refuse(spec, f'bs="{spec.options["bs"]}" needs a numeric covariate and a factor. {remedy}')
+    grouping = _cells(setting, factors)
+    xt = extras(spec, spec.options.get("xt"))
+    basis = basis_class(spec, xt.pop("bs", "tp"), "xt")
+    (k,) = per_margin(spec, "k", 1)
+    request = request_basis(spec, covariates, basis, setting.knots, k=k, m=spec.options.get("m"), xt=xt)
+    draft = draft_basis(replace(setting, repeats=setting.repeats * prod(grouping.levels)), request)
+    if len(draft.penalties) != 1:
+        raise refuse(spec, "the basis for each level must have exactly one penalty. Choose another.", "xt")
+    return replace(draft, needs_constraint=False), grouping
+
+
+def _natural_parameters(gram: Array, draft: Draft, means: Array) -> tuple[Array, float, Array]:
+    """Columns that are orthogonal over the rows.
+
+    Returns
+    -------
+    wiggly : ndarray
+        Those on which the penalty is the identity, the roughest first.
+    scale : float
+        The factor that gives them a joint mean square of one.
+    null : ndarray
+        The unpenalized ones, each of mean square one, with the constant last.
+    """
+    (penalty,), count = draft.penalties, draft.null_dimension
+    # The sum is positive definite even where a function has no data under it.
+    values, vectors = eigh(penalty, gram + penalty * (np.trace(gram) / np.trace(penalty)))
+    wiggly = (vectors[:, count:] / np.sqrt(values[count:]))[:, ::-1]
+    wiggly = wiggly * np.copysign(1, np.cos(np.arange(len(gram))) @ wiggly)
+    # mgcv leaves this rotation to rounding. Here it separates the level's mean from its trends.
+    rotation, triangle = np.linalg.qr(vectors[:, :count].T @ np.column_stack([means, gram[:, ::-1]]))
+    null = vectors[:, :count] @ (rotation * np.copysign(1, np.diag(triangle)))
+    return wiggly, float(np.sqrt(wiggly.shape[1] / np.sum(wiggly * (gram @ wiggly)))), null[:, ::-1]

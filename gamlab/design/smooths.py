@@ -1,0 +1,212 @@
+"""From the penalized calls of a formula to their columns and penalties."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.bases.base import BasisError
+from gamlab.bases.linear import LinearBasis
+from gamlab.bases.registry import FACTOR_BASES
+from gamlab.blocks.layout import Component, Margin, row_kron
+from gamlab.blocks.survey import Survey
+from gamlab.data.frame import Variable
+from gamlab.design import by_variables, options
+from gamlab.design.drafts import Draft, Setting, draft_basis
+from gamlab.design.factor_smooths import draft_factor_smooth, draft_random_effect, draft_sum_to_zero
+from gamlab.design.options import refuse
+from gamlab.design.side_conditions import impose_side_conditions, unpenalized_directions
+from gamlab.design.tensors import draft_tensor
+from gamlab.design.terms import Penalty, Smooth, SmoothTerm
+from gamlab.formula.spec import SmoothSpec
+
+
+def build_smooths(
+    specs: Sequence[SmoothSpec],
+    variables: Mapping[str, Variable],
+    survey: Survey,
+    *,
+    knots: Mapping[str, Sequence[float]],
+    select: bool,
+    has_intercept: bool,
+) -> tuple[Smooth, ...]:
+    """Learn the penalized terms of one predictor, in mgcv's parameterization.
+
+    Parameters
+    ----------
+    specs : sequence of SmoothSpec
+        Calls of ``s``, ``te``, ``ti`` and ``ridge``.
+    variables : mapping of str to Variable
+    survey : Survey
+        The training rows.
+    knots : mapping of str to sequence of float
+        The user's knots, by variable.
+    select : bool
+        Whether to penalize each term's null space too.
+    has_intercept : bool
+
+    Returns
+    -------
+    tuple of Smooth
+        In the order of `specs`.
+    """
+    smooths: dict[int, Smooth] = {}
+    for members in _sharing_a_basis(specs):
+        calls = tuple(specs[index] for index in members)
+        repeats = max(len(by_variables.copies(spec, variables)) for spec in calls)
+        setting = Setting(calls, variables, survey, knots, repeats)
+        try:
+            draft = _draft(setting)
+        except BasisError as error:
+            raise refuse(setting.spec, str(error), error.option) from None
+        for call, index in enumerate(members):
+            smooths[index] = _finish(setting, call, draft, select)
+    _check_links(smooths)
+    return impose_side_conditions([smooths[index] for index in range(len(specs))], survey, has_intercept)
+
+
+def _link(spec: SmoothSpec) -> str | None:
+    (name,) = options.per_margin(spec, "id", 1)
+    return None if name is None else f"{name:g}" if isinstance(name, float) else str(name)
+
+
+def _has_own_columns(spec: SmoothSpec) -> bool:
+    return spec.function == "ridge" or spec.options.get("bs") in FACTOR_BASES
+
+
+def _sharing_a_basis(specs: Sequence[SmoothSpec]) -> list[list[int]]:
+    """The positions of the calls, grouped by ``id``."""
+    groups: dict[str | int, list[int]] = {}
+    for index, spec in enumerate(specs):
+        options.check_arguments(spec)
+        link = _link(spec)
+        members = groups.setdefault(index if link is None or _has_own_columns(spec) else link, [])
+        members.append(index)
+        first = specs[members[0]]
+        if (spec.function, len(spec.variables)) != (first.function, len(first.variables)):
+            raise refuse(spec, f"it shares an id with {first.label}, so it must be of the same kind.", "id")
+        for name, value in spec.options.items():
+            if name != "id" and first.options.get(name) != value:
+                message = f"it shares an id with {first.label}, whose arguments it takes. Set {name} there."
+                raise refuse(spec, message, name)
+    return list(groups.values())
+
+
+def _check_links(smooths: Mapping[int, Smooth]) -> None:
+    """Refuse linked terms whose penalties cannot be paired."""
+    firsts: dict[str | None, Smooth] = {}
+    for smooth in smooths.values():
+        link = _link(smooth.spec)
+        first = firsts.setdefault(link, smooth)
+        if link is not None and len(first.terms[0].penalties) != len(smooth.terms[0].penalties):
+            message = f"it shares an id with {first.spec.label}, which has another number of penalties."
+            raise refuse(smooth.spec, message, "id")
+
+
+def _draft(setting: Setting) -> Draft:
+    spec = setting.spec
+    if spec.function == "ridge":
+        return _draft_ridge(setting)
+    if spec.function != "s":
+        return draft_tensor(setting)
+    (name,) = options.per_margin(spec, "bs", 1, "tp")
+    if name in FACTOR_BASES:
+        draft = {"re": draft_random_effect, "fs": draft_factor_smooth, "sz": draft_sum_to_zero}[name](setting)
+    else:
+        positions, basis = tuple(range(len(spec.variables))), options.basis_class(spec, name)
+        (k,), xt = options.per_margin(spec, "k", 1), options.extras(spec, spec.options.get("xt"))
+        request = options.request_basis(
+            spec, positions, basis, setting.knots, k=k, m=spec.options.get("m"), xt=xt
+        )
+        draft = draft_basis(setting, request).rescaled(setting)
+    if options.flags(spec, "fx", 1, False)[0]:
+        return replace(draft, penalties=(), rescalings=(), null_dimension=len(draft.penalties[0]))
+    return draft
+
+
+def _draft_ridge(setting: Setting) -> Draft:
+    """The raw columns under an unscaled identity penalty, so that the smoothing parameter is the usual alpha."""
+    spec = setting.spec
+    columns = 0
+    for name in spec.variables:
+        variable = setting.variables[name]
+        if variable.levels is not None:
+            raise refuse(spec, f'{name} is a factor. Shrink its levels with s({name}, bs="re").')
+        columns += 1 if variable.suffixes is None else len(variable.suffixes)
+    options.check_size(spec, columns * setting.repeats)
+    return Draft(
+        ((Margin(spec.variables, LinearBasis(columns)),),), None, (np.ones(columns),), 0, rescalings=(1.0,)
+    )
+
+
+def _finish(setting: Setting, call: int, draft: Draft, select: bool) -> Smooth:
+    """Constrain one call's columns, apply its ``by`` variable and name its penalties."""
+    spec, variables = setting.specs[call], setting.variables
+    varying = by_variables.multiplies(spec, variables, setting.survey)
+    if varying:
+        by_variables.warn_of_integer_codes(spec, setting.survey)
+    if setting.spec.options.get("pc") is not None:
+        draft = draft.constrained(_row_at_point(setting.spec, draft))
+    elif draft.needs_constraint and not varying:
+        draft = draft.constrained(draft.column_means(setting))
+    component = Component(draft.margins[call], draft.transform, draft.grouping)
+
+    matrices, rescalings, null_dimension = list(draft.penalties), list(draft.rescalings), draft.null_dimension
+    if select and matrices and null_dimension:
+        directions = unpenalized_directions(matrices, component.size, null_dimension)
+        matrices.append(directions @ directions.T)
+        rescalings.append(1.0)
+        null_dimension = 0
+    # Products leave a penalty symmetric only up to rounding.
+    matrices = [(matrix + matrix.T) / 2 for matrix in matrices]
+    fixed, link = _fixed_parameters(setting.spec, len(matrices)), _link(spec)
+    terms = []
+    for label, level in by_variables.copies(spec, variables):
+        penalties = tuple(
+            Penalty(
+                label if len(matrices) == 1 else f"{label}{j + 1}",
+                matrix,
+                rescalings[j],
+                fixed[j],
+                None if link is None else f"{link}:{j + 1}",
+            )
+            for j, matrix in enumerate(matrices)
+        )
+        terms.append(
+            SmoothTerm(
+                label, component.size, penalties, null_dimension, level, spec.options.get("bs") == "re"
+            )
+        )
+    notes = draft.notes if call == 0 else ()
+    return Smooth(spec, by_variables.apply_by(component, spec, variables), tuple(terms), notes)
+
+
+def _row_at_point(spec: SmoothSpec, draft: Draft) -> Array:
+    """The columns at the point ``pc``, where the smooth is to be zero."""
+    if not draft.needs_constraint:
+        raise refuse(spec, "this basis takes no constraint, so pc does not apply. Remove it.", "pc")
+    given = spec.options["pc"]
+    if isinstance(given, dict):
+        given = tuple(given.get(name) for name in spec.variables)
+    values = options.numbers(spec, "pc", given, len(spec.variables), "one for each covariate")
+    point = dict(zip(spec.variables, values, strict=True))
+    rows = []
+    for margin in draft.margins[0]:
+        assert margin.basis is not None
+        x = np.array([point[name] for name in margin.variables])
+        rows.append(margin.basis.rows(x if len(x) == 1 else x[None]))
+    return draft.apply(row_kron(rows))[0]
+
+
+def _fixed_parameters(spec: SmoothSpec, count: int) -> list[float | None]:
+    """The smoothing parameter that the call fixes for each penalty. A negative ``sp`` leaves it free."""
+    name = "alpha" if spec.function == "ridge" else "sp"
+    if spec.options.get(name) is None:
+        return [None] * count
+    values = options.numbers(spec, name, spec.options[name], count, "one for each penalty")
+    if name == "alpha" and values[0] < 0:
+        raise refuse(spec, "alpha cannot be negative. Leave it out to have it estimated.", name)
+    return [value if value >= 0 else None for value in values]
