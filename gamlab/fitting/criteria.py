@@ -185,7 +185,7 @@ class PredictionError(LocalCriterion):
     def _edf(self, solution: Solution, traced: Covariance) -> tuple[float, Array, Array]:
         """The total effective degrees of freedom, with their gradient and Hessian."""
         parts, total = solution.penalty.parts, solution.penalty.total
-        root = self.penalties.direction_root(traced)
+        root = self.penalties.along_directions(traced.root)
         covariance = root @ root.T
         twice = (covariance * total) @ covariance
         edf = len(solution.step) - float(total @ covariance.diagonal())

@@ -6,13 +6,14 @@ rows of `roots` for penalties that no one basis makes diagonal, and last the who
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from gamlab.arrays import Array
-from gamlab.linalg import Bordered, Covariance, row_squares
+from gamlab.linalg import Bordered, Covariance, eigen, row_squares
 
 #: How far a penalty may exceed or fall short of the information in the data, before it changes nothing.
 _STIFFEST = np.log(1e8)
@@ -46,12 +47,17 @@ class Penalties:
     @cached_property
     def is_penalized(self) -> Array:
         """For each coefficient of the head, whether any penalty touches it."""
-        return (self._multiplicity[: self.head] > 0) | self.roots.any(axis=0)
+        return (self.multiplicity[: self.head] > 0) | self.roots.any(axis=0)
 
     @cached_property
-    def _multiplicity(self) -> Array:
+    def is_idle(self) -> Array:
+        """For each direction, whether no penalty touches it."""
+        return ~(self.strengths.any(axis=0) | (self.fixed > 0))
+
+    @cached_property
+    def multiplicity(self) -> Array:
         """How many eigenvalues of the total penalty each direction is."""
-        counts = (self.strengths.any(axis=0) | (self.fixed > 0)).astype(float)
+        counts = 1.0 - self.is_idle
         counts[self.head :] = 0
         counts[len(counts) - bool(self.tail_size) :] = self.tail_size
         return counts
@@ -95,10 +101,10 @@ class Penalties:
             product = np.concatenate([product, weights[..., -1:] * coefficients[..., head:]], axis=-1)
         return product
 
-    def direction_root(self, inverse: Covariance) -> Array:
-        """The root of the covariance of all directions but the tail."""
-        root = inverse.root[: self.head]
-        return np.vstack([root, self.roots @ root]) if self.coupled else root
+    def along_directions(self, coefficients: Array) -> Array:
+        """Coefficients, or the rows of a covariance root, in all directions but the tail."""
+        head = coefficients[: self.head]
+        return np.concatenate([head, self.roots @ head]) if self.coupled else head
 
     def moments(self, inverse: Covariance) -> tuple[Array, Array]:
         """Each direction's variance under `inverse`, and the squared covariance of each pair.
@@ -106,7 +112,7 @@ class Penalties:
         For penalties with weights `a` and `b`, ``tr(V A)`` is ``a @ variances`` and ``tr(V A V B)`` is
         ``a @ squares @ b``.
         """
-        root = self.direction_root(inverse)
+        root = self.along_directions(inverse.root)
         covariance = root @ root.T
         if not self.tail_size:
             return covariance.diagonal(), covariance * covariance
@@ -145,16 +151,34 @@ class Penalty:
 
     def log_determinant(self) -> tuple[float, Array, Array]:
         """The log product of the positive eigenvalues, with its gradient and Hessian in `rho`."""
-        counts = self.structure._multiplicity
-        total = np.where(self.total > 0, self.total, 1.0)
+        counts = self.structure.multiplicity
+        total = self.total + self.structure.is_idle
         shares = self.parts / total
         value, gradient, squares = counts @ np.log(total), shares @ counts, (shares * counts) @ shares.T
-        for directions, roots in self.structure.coupled:
-            # Householder QR keeps its accuracy over widely different row sizes if the largest come first.
-            order = np.argsort(-total[directions])
-            orthogonal, upper = np.linalg.qr((np.sqrt(total[directions])[:, None] * roots)[order])
-            projection, own = orthogonal @ orthogonal.T, shares[:, directions][:, order]
-            value += 2 * np.log(np.abs(upper.diagonal())).sum()
+        for directions, log_determinant, projection in self._coupled_factors():
+            own = shares[:, directions]
+            value += log_determinant
             gradient += own @ projection.diagonal()
             squares += own @ projection**2 @ own.T
         return float(value), gradient, np.diag(gradient) - squares
+
+    def shares(self, parameter: int, directions: Array) -> Array:
+        """The eigenvalues of one estimated penalty, on its `directions`, relative to the total penalty."""
+        shares = self.parts[parameter, directions] / self.total[directions]
+        if directions[-1] < self.structure.head:
+            return shares
+        projections = np.eye(len(self.total))
+        for own, _, projection in self._coupled_factors():
+            projections[own, own] = projection
+        overlap = projections[np.ix_(directions, directions)] * np.sqrt(np.outer(shares, shares))
+        return np.clip(eigen(overlap)[0], 0, 1)
+
+    def _coupled_factors(self) -> Iterator[tuple[slice, float, Array]]:
+        """For each term with roots: its directions, log determinant, and the projection onto its weighted roots."""
+        for directions, roots in self.structure.coupled:
+            weights = np.sqrt(self.total[directions])
+            # Householder QR keeps its accuracy over widely different row sizes if the largest come first.
+            order = np.argsort(-weights)
+            orthogonal, upper = np.linalg.qr((weights[:, None] * roots)[order])
+            orthogonal = orthogonal[np.argsort(order)]
+            yield directions, 2 * np.log(np.abs(upper.diagonal())).sum(), orthogonal @ orthogonal.T

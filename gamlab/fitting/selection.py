@@ -25,11 +25,15 @@ from gamlab.fitting.newton import minimize
 from gamlab.fitting.penalties import Penalties
 from gamlab.fitting.pirls import first_point, penalized_loss, pirls, rough_scale, valid_point
 from gamlab.fitting.problem import Expansion, Problem
+from gamlab.fitting.rivals import rival_starts
 from gamlab.linalg import Bordered
 
 MAX_ITERATIONS = 100
 #: The search ends when a whole step would gain less log likelihood than this. That step is still taken.
 TOLERANCE = 1e-6
+MAX_RIVALS = 10
+#: Another minimum must be lower by this much to be taken.
+WORTHWHILE = 1e-3
 #: The expansion in a family's own parameters is trusted this far.
 FAMILY_RADIUS = 1.5
 #: After this many steps, the curvature that the local criterion lacks is worth its passes.
@@ -85,9 +89,31 @@ class Selection:
     def run(self, rho: Array | None = None) -> Optimum:
         """Search from these log smoothing parameters, or from middling ones."""
         count = self.penalties.count
-        state = self._start(
-            self._middle if rho is None else np.clip(rho, self.lower[:count], self.upper[:count])
-        )
+        rho = self._middle if rho is None else np.clip(rho, self.lower[:count], self.upper[:count])
+        optimum = self._descend(self._start(rho))
+        for _ in range(MAX_RIVALS):
+            if not optimum.converged or not (rival := self._better_rival(optimum)):
+                break
+            optimum = replace(rival, history=optimum.history + rival.history)
+        return optimum
+
+    def _better_rival(self, optimum: Optimum) -> Optimum | None:
+        """A lower minimum in another valley, if the local criterion shows one."""
+        local, best = optimum.state.local, optimum.best
+        for start in () if optimum.state.point.on_boundary else rival_starts(local, best, self.lower, self.upper):
+            if not (there := local(start)):
+                continue
+            goal = self._goal(State(local, there, True), math.inf, None)
+            rise = goal.value - best.value
+            # Far from its expansion, the local criterion of a model with changing weights is a little off.
+            if abs(rise) > WORTHWHILE and rise < 0.5 * self._drifts:
+                state = self._state_at(goal, optimum.state, 0.01)
+                rival = state and self._descend(state)
+                if rival and rival.converged and rival.best.value < best.value - WORTHWHILE:
+                    return rival
+        return None
+
+    def _descend(self, state: State) -> Optimum:
         radius, history = math.inf, [state.here.value]
         for iteration in range(MAX_ITERATIONS):
             is_slow = iteration >= PATIENCE and self._drifts and not state.point.on_boundary
