@@ -1,0 +1,51 @@
+"""Users' vectors and tables as float arrays."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamlab.arrays import Array
+from gamlab.errors import DataError
+
+
+def numbers(values: Any, name: str, matrix: bool = False) -> Array:
+    """A float vector, or with `matrix` a column for each variable. Missing values become NaN."""
+    try:
+        if isinstance(values, pd.Series | pd.DataFrame) and np.asarray(values).dtype == object:
+            values = values.to_numpy(float, na_value=np.nan)
+        array = np.atleast_1d(values)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"it has type {array.dtype}")
+        array = array.astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} must hold numbers, but {error}. Convert it first.") from None
+    if array.ndim == 1:
+        array = array[:, None]
+    if array.ndim > 2 or not array.shape[1] or (array.shape[1] > 1 and not matrix):
+        raise DataError(f"{name} must be a vector{' or a table' * matrix}, but has shape {array.shape}.")
+    refuse_rows(np.isinf(array), f"{name} is infinite")
+    return np.ascontiguousarray(array if matrix else array[:, 0])
+
+
+def refuse_rows(is_bad: Array, fault: str) -> None:
+    if is_bad.any():
+        rows = np.unique(np.nonzero(is_bad)[0])
+        raise DataError(f"{fault} in {len(rows)} rows, first at position {rows[0]}. Mend or drop them.")
+
+
+def column_names(values: Any, default: str, count: int = 1) -> tuple[str, ...]:
+    if hasattr(values, "columns"):
+        return tuple(map(str, values.columns))
+    if count > 1:
+        return tuple(f"{default}{i + 1}" for i in range(count))
+    return (str(getattr(values, "name", None) or default),)
+
+
+def on_complete_rows(function: Callable[[Array], Array], x: Array) -> Array:
+    """Apply `function` to the complete rows of a matrix, and give NaN for the others."""
+    complete, result = ~np.isnan(x).any(axis=1), np.full(len(x), np.nan)
+    if complete.any():
+        result[complete] = function(x[complete])
+    return result

@@ -1,0 +1,246 @@
+"""The smoothers that fit a local polynomial: kernel, nearest neighbours, loess, lo and lowess."""
+
+from dataclasses import replace
+from math import comb
+from typing import Any
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.errors import warn
+from gamlab.smoothers.base import Curve, Linear, Nonlinear, Smoother, Weighted, count_ladder, ladder
+from gamlab.smoothers.kernels import EQUIVALENT_BANDWIDTH, KERNELS
+from gamlab.smoothers.local_fit import Layout
+from gamlab.smoothers.options import OptionError, check_count, check_name, check_number, check_numbers
+from gamlab.smoothers.windows import Neighbourhood
+
+DIRECT_SITES = 2000
+"""Up to this many distinct values of one variable, loess fits at each. Beyond, it interpolates."""
+
+DIRECT_SURFACE_SITES = 1000
+"""The same limit for several variables, where it holds for kernel and knn too."""
+
+MAX_INTERPOLATED_VARIABLES = 6
+"""A cell has 2 ** variables vertices, so interpolation stops paying here."""
+
+MAX_PAIRS = 30_000_000
+"""Pairs of a site and a neighbour, times monomials, that are held when fitting directly in many variables."""
+
+
+class LocalSmoother(Smoother):
+    several_variables = True
+    layout: Layout
+
+    def _weigh(self, weights: Array) -> Weighted:
+        return self.layout.weigh(weights)
+
+    def _deviations(self) -> Array:
+        return self.sites.repeated().std(axis=0, ddof=1)
+
+    def _lay_out(self, rule: Neighbourhood, scale: Array, neighbours: float) -> None:
+        """Fit directly where that is cheap, and otherwise on cells much smaller than a neighbourhood."""
+        sites, capacity = self.sites, None
+        if sites.variables == 1:
+            if rule.degree and len(sites) > DIRECT_SITES and neighbours > 200:
+                capacity = int(neighbours / 20)
+        elif sites.variables > MAX_INTERPOLATED_VARIABLES:
+            if len(sites) * neighbours * comb(sites.variables + rule.degree, rule.degree) > MAX_PAIRS:
+                raise OptionError(
+                    f"{self.method} over {sites.variables} variables and {sites.rows} rows needs too much memory. "
+                    f"Use at most {MAX_INTERPOLATED_VARIABLES} variables, or add separate terms.",
+                    "method",
+                )
+        elif len(sites) > DIRECT_SURFACE_SITES and neighbours > 30:
+            capacity = int(neighbours / (10 if sites.variables == 2 else 5))
+        self.layout = Layout(sites, rule, scale, capacity)
+
+    def warn_if_sparse(self) -> None:
+        variables, layout = self.sites.variables, self.layout
+        if variables == 1:
+            return
+        rows = np.median(layout.windows.moments(self.sites.counts.astype(float))[0])
+        needed = 2 + comb(variables + layout.rule.degree, variables)
+        # Five points along each variable are the fewest that can show a bend.
+        if rows < needed or self.sites.rows < 5**variables:
+            warn(
+                f"With {variables} variables and {self.sites.rows} rows, the neighbourhoods of {self.method} are "
+                f"too empty to be local (a typical one weighs as much as {rows:.1f} rows). "
+                "Widen them, smooth over fewer variables, or add separate terms."
+            )
+
+
+class Kernel(LocalSmoother):
+    """The Nadaraya–Watson mean, with weights K(|x − x₀| / bandwidth).
+
+    With several variables, `bandwidth` is one number for each in its units, or one in standard deviations.
+    """
+
+    method = "kernel"
+    defaults = {"bandwidth": None, "kernel": "normal"}
+    parameter = "bandwidth"
+
+    def _rule(self) -> Neighbourhood:
+        return Neighbourhood(check_name(self.options["kernel"], KERNELS, "a kernel", "kernel"), 0)
+
+    def _prepare(self) -> None:
+        sites, rule = self.sites, self._rule()
+        scale = np.array(check_numbers(self.options["bandwidth"], "bandwidth"))
+        if len(scale) not in (1, sites.variables):
+            raise OptionError(
+                f"Give one bandwidth, or one for each of the {sites.variables} variables.", "bandwidth"
+            )
+        if len(scale) < sites.variables:
+            scale = scale * self._deviations()
+        if (scale < 1e-12 * np.ptp(sites.points, axis=0)).any():
+            raise OptionError("The bandwidth is too small to measure against the range of x.", "bandwidth")
+        self._lay_out(rule, scale, self._typical_neighbours(rule, scale) if sites.variables > 1 else 0)
+
+    def _typical_neighbours(self, rule: Neighbourhood, scale: Array) -> float:
+        points, reach = self.sites.points / scale, 1.5 if rule.kernel == "normal" else 1.0
+        probes = points[np.linspace(0, len(points) - 1, 25).astype(int)]
+        return float(
+            np.mean([self.sites.counts @ (((points - at) ** 2).sum(axis=1) <= reach**2) for at in probes])
+        )
+
+    def _candidates(self) -> Array:
+        sites, factor = self.sites, EQUIVALENT_BANDWIDTH[self._rule().kernel]
+        if sites.variables > 1:
+            return factor * ladder(3, sites.rows ** (-1 / (sites.variables + 1)))
+        spread = np.ptp(np.quantile(sites.x, [0.1, 0.9]))
+        return factor * ladder(np.ptp(sites.x), max(spread / min(len(sites), 500), 1e-9 * np.ptp(sites.x)))
+
+
+class Nearest(LocalSmoother):
+    """The mean of the `k` nearest rows and any that tie with them. Several variables are standardized."""
+
+    method = "knn"
+    defaults = {"k": None}
+    parameter = "k"
+
+    def _prepare(self) -> None:
+        k = check_count(self.options["k"], "k", 1, self.sites.rows)
+        self._lay_out(Neighbourhood("uniform", 0, k), self._deviations(), k)
+
+    def _candidates(self) -> Array:
+        return count_ladder(self.sites.rows, max(2, self.sites.rows // 500))
+
+
+class Loess(LocalSmoother):
+    """Local lines or parabolas with tricube weights on the nearest share `span` of the rows.
+
+    Several variables are scaled by their 10% trimmed standard deviations, as in R's ``loess``.
+    """
+
+    method = "loess"
+    defaults: dict[str, Any] = {"span": None, "degree": 2}
+    parameter = "span"
+
+    def _degree(self) -> int:
+        return check_count(self.options.get("degree", 1), "degree", 1, 2)
+
+    def _terms(self) -> int:
+        return comb(self.sites.variables + self._degree(), self._degree())
+
+    def _rule(self, rows: int, unit: str = "rows") -> Neighbourhood:
+        span = check_number(self.options["span"], "span", high=100)
+        near = min(int(rows * span + 1e-7), rows)
+        if near < min(self._terms() + 1, rows):
+            raise OptionError(
+                f"span={span:g} is too narrow: it holds {near} of {rows} {unit}, and the local fit needs "
+                f"{self._terms() + 1}. Widen it.",
+                "span",
+            )
+        return Neighbourhood("tricube", self._degree(), near, max(span, 1) ** 0.5)
+
+    def _prepare(self) -> None:
+        rule, scale = self._rule(self.sites.rows), np.ptp(self.sites.points, axis=0)
+        if self.sites.variables > 1:
+            trim = int(np.ceil(0.1 * self.sites.rows)) * (self.sites.rows > 3)
+            trimmed = np.sort(self.sites.repeated(), axis=0)[trim : self.sites.rows - trim]
+            scale = np.where(trimmed[-1] > trimmed[0], trimmed.std(axis=0, ddof=1), self._deviations())
+        self._lay_out(rule, scale, rule.rows)
+
+    def _candidates(self) -> Array:
+        narrowest = max(3 * self._terms() / self.sites.rows, 0.01 * self.sites.variables)
+        return ladder(1, min(narrowest, 1))
+
+
+class Lo(Loess):
+    """``lo`` of R's gam package: interpolated, with unscaled variables and a span of the distinct values."""
+
+    method = "lo"
+    defaults = {"span": 0.5, "degree": 1}
+
+    def _prepare(self) -> None:
+        if self.sites.variables > MAX_INTERPOLATED_VARIABLES:
+            raise OptionError(f"lo takes at most {MAX_INTERPOLATED_VARIABLES} variables. Add separate terms.")
+        distinct = replace(self.sites, counts=np.ones(len(self.sites), np.intp))
+        rule = self._rule(len(distinct), "distinct values")
+        # A power of two changes no rounding, so ties between distances stay ties.
+        scale = np.full(self.sites.variables, 2.0 ** np.frexp(np.ptp(self.sites.points, axis=0).max())[1])
+        self.layout = Layout(distinct, rule, scale, int(len(distinct) * (self.options["span"] * 0.2)))
+
+    def _candidates(self) -> Array:
+        spans = super()._candidates()
+        return spans[(spans * len(self.sites) > 2 * self._terms()) | (spans == 1)]
+
+
+class Lowess(Loess):
+    """Cleveland's (1979) local lines, refitted `iterations` times with outliers weighted down.
+
+    The span is tuned, and the diagonal taken, without those robustness weights.
+    """
+
+    method = "lowess"
+    defaults = {"span": None, "iterations": 3}
+    several_variables = False
+
+    @property
+    def is_linear(self) -> bool:
+        return not self.options["iterations"]
+
+    def _prepare(self) -> None:
+        check_number(self.options["span"], "span", high=1)
+        self.iterations = check_count(self.options["iterations"], "iterations", 0, 100)
+        super()._prepare()
+
+    def _weigh(self, weights: Array) -> Weighted:
+        return (
+            self.layout.weigh(weights) if self.is_linear else RobustFit(self.layout, weights, self.iterations)
+        )
+
+    def _choose(self, y: Array, weights: Array) -> Any:
+        """Tune on responses pulled in to the robust fit, so that outliers do not choose the span."""
+        span = super()._choose(y, weights)
+        if self.is_linear:
+            return span
+        fit = self._with(self.sites, span).weigh(weights).apply(y)
+        limit = 6 * np.median(np.abs(y - fit))
+        return super()._choose(fit + np.clip(y - fit, -limit, limit), weights)
+
+
+class RobustFit(Nonlinear):
+    def __init__(self, layout: Layout, weights: Array, iterations: int) -> None:
+        super().__init__(layout.sites, weights)
+        self.layout, self.iterations = layout, iterations
+        self.first = layout.weigh(weights)
+
+    def linearized(self) -> Linear:
+        return self.first
+
+    def _last(self, y: Array) -> Linear:
+        fit = self.first
+        for _ in range(self.iterations):
+            size = np.abs(y - fit.apply(y))
+            cutoff = 6 * np.median(size)
+            if cutoff <= 1e-7 * size.mean():
+                break
+            # The floor keeps a window of nothing but outliers from being empty.
+            fit = self.layout.weigh(self.weights * np.maximum(1 - (size / cutoff) ** 2, 1e-7) ** 2)
+        return fit
+
+    def apply(self, y: Array) -> Array:
+        return self._last(y).apply(y)
+
+    def fit(self, y: Array) -> tuple[Array, Curve]:
+        return self._last(y).fit(y)

@@ -1,0 +1,206 @@
+"""Local polynomial fits, made at every point or at the vertices of a k-d tree."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.smoothers.base import Curve, Linear
+from gamlab.smoothers.cells import Cells
+from gamlab.smoothers.kernels import profile
+from gamlab.smoothers.sites import Sites, as_columns
+from gamlab.smoothers.windows import Neighbourhood, invert_grams, monomials
+
+
+@dataclass(frozen=True)
+class LocalCurve(ABC):
+    """A local polynomial fit in the coordinates (x − origin) / scale.
+
+    Beyond the box from `low` to `high` it follows its slope there, or for degree 0 stays constant.
+    """
+
+    rule: Neighbourhood
+    origin: Array
+    scale: Array
+    low: Array
+    high: Array
+
+    def predict(self, x: Array) -> Array:
+        return self._evaluate(x, variance=False)
+
+    def variance(self, x: Array) -> Array:
+        return np.maximum(self._evaluate(x, variance=True), 0)
+
+    def _evaluate(self, x: Array, variance: bool) -> Array:
+        points = (as_columns(x) - self.origin) / self.scale
+        if not len(points):
+            return np.empty(0)
+        inside = np.clip(points, self.low, self.high)
+        level, *slopes = self._inside(inside, variance)
+        for slope, step in zip(slopes, (points - inside).T, strict=False):
+            level = level + slope * (step**2 if variance else step)
+        return level
+
+    @abstractmethod
+    def _inside(self, points: Array, variance: bool) -> Array:
+        """Rows of the fit and of its slope in each variable, or of their unit variances."""
+
+
+@dataclass(frozen=True)
+class DirectCurve(LocalCurve):
+    """Refits at each new point, from the sites with their row counts, weights and weighted totals."""
+
+    points: Array
+    counts: Array
+    mass: Array
+    totals: Array
+
+    def _inside(self, points: Array, variance: bool) -> Array:
+        targets = Sites.of(points)
+        # Blocks bound the memory of explicit neighbourhoods.
+        blocks = np.array_split(targets.points, 1 if targets.variables == 1 else len(targets) // 1000 + 1)
+        return np.hstack([self._fit(block, variance) for block in blocks])[:, targets.codes]
+
+    def _fit(self, targets: Array, variance: bool) -> Array:
+        windows = self.rule.windows(self.points, self.counts, targets)
+        gram = windows.gram(self.mass)
+        inverse = invert_grams(gram)
+        size = 1 + targets.shape[1] * (self.rule.degree > 0)
+        if variance:
+            fit = _per_unit(np.einsum("iit->it", inverse)[:size], windows.radii**2)
+        else:
+            fit = _per_unit(
+                np.einsum("ijt,jt->it", inverse[:size], windows.moments(self.totals)), windows.radii
+            )
+        empty = gram[0, 0] <= 0
+        if empty.any():
+            from scipy.spatial import KDTree
+
+            fit[:, empty] = self._inside(self.points[KDTree(self.points).query(targets[empty])[1]], variance)
+        return fit
+
+
+@dataclass(frozen=True)
+class VertexCurve(LocalCurve):
+    """Interpolates the values and slopes in `fits`. Each vertex keeps its radius and inverse Gram rows."""
+
+    cells: Cells
+    centres: Array
+    radii: Array
+    inverse: Array
+    fits: Array
+
+    def _inside(self, points: Array, variance: bool) -> Array:
+        at_vertices = _per_unit(np.einsum("iit->it", self.inverse[:, : len(self.fits)]), self.radii**2)
+        at_vertices = at_vertices if variance else self.fits
+        result = np.zeros((len(self.fits), len(points)))
+        for vertex, component, weight in self.cells.pieces(points, self.rule.degree > 0):
+            if component == 0:
+                result[1:] += weight * at_vertices[1:].take(vertex, axis=1)
+            if variance and self.rule.degree:
+                result[0] += weight * self.influence(points, vertex, component)
+            else:
+                result[0] += weight * at_vertices[component][vertex]
+        return result
+
+    def influence(self, points: Array, vertex: Array, component: int) -> Array:
+        """How much a unit of weighted response at each point moves one component at its vertex."""
+        radii = self.radii[vertex]
+        offsets = (points.T - self.centres.T.take(vertex, axis=1)) / radii
+        kernel = profile(self.rule.kernel, np.sqrt(np.einsum("vp,vp->p", offsets, offsets)))
+        rows = self.inverse[component].take(vertex, axis=1)
+        change = kernel * np.einsum("jp,jp->p", rows, monomials(offsets, self.rule.degree))
+        return change / radii if component else change
+
+
+def _per_unit(components: Array, radii: Array) -> Array:
+    """Turn slopes per radius into slopes per unit."""
+    return np.concatenate([components[:1], components[1:] / radii[None]])
+
+
+class Layout:
+    """Where a local polynomial is fitted, and the windows there.
+
+    With a `capacity`, that is at the vertices of cells of at most so many rows; without, at every site.
+    """
+
+    def __init__(self, sites: Sites, rule: Neighbourhood, scale: Array, capacity: int | None) -> None:
+        self.sites, self.rule, self.scale = sites, rule, scale
+        self.origin = sites.points[len(sites) // 2].copy()
+        self.points = self.centres = (sites.points - self.origin) / scale
+        self.cells = None
+        if capacity is not None:
+            self.cells = Cells.of(Sites(self.points, sites.counts, sites.codes).repeated(), capacity)
+            self.interpolant = self.cells.matrix(self.points, rule.degree > 0)
+            self.centres = self.cells.vertices if rule.rows else self._within_reach(self.cells.vertices)
+        self.windows = rule.windows(self.points, sites.counts, self.centres)
+
+    def _within_reach(self, vertices: Array) -> Array:
+        """Stand the nearest site in for each vertex whose fixed window would be empty."""
+        from scipy.spatial import KDTree
+
+        distance, nearest = KDTree(self.points).query(vertices)
+        return np.where((distance < 0.9 * self.rule.reach)[:, None], vertices, self.points[nearest])
+
+    def weigh(self, weights: Array) -> Linear:
+        return DirectFit(self, weights) if self.cells is None else VertexFit(self, self.cells, weights)
+
+    def frame(self, box: Array) -> tuple[Neighbourhood, Array, Array, Array, Array]:
+        """The fields that every `LocalCurve` has."""
+        return self.rule, self.origin, self.scale, box.min(axis=0), box.max(axis=0)
+
+
+class DirectFit(Linear):
+    def __init__(self, layout: Layout, weights: Array) -> None:
+        super().__init__(layout.sites, weights)
+        self.layout = layout
+        self.first_row = invert_grams(layout.windows.gram(self.mass))[0]
+
+    def multiply(self, totals: Array) -> Array:
+        return np.einsum("jt,jt->t", self.first_row, self.layout.windows.moments(totals))
+
+    def multiply_transposed(self, values: Array) -> Array:
+        return self.layout.windows.spread(self.first_row * values)
+
+    def diagonal(self) -> Array:
+        return self.first_row[0]
+
+    def curve(self, totals: Array) -> Curve:
+        points = self.layout.points
+        return DirectCurve(*self.layout.frame(points), points, self.sites.counts, self.mass, totals)
+
+
+class VertexFit(Linear):
+    def __init__(self, layout: Layout, cells: Cells, weights: Array) -> None:
+        super().__init__(layout.sites, weights)
+        self.layout, self.cells = layout, cells
+        components = 1 + self.sites.variables * (layout.rule.degree > 0)
+        self.inverse = invert_grams(layout.windows.gram(self.mass))[:components]
+        self.rows = _per_unit(self.inverse, layout.windows.radii)
+
+    def _fits(self, totals: Array) -> Array:
+        return np.einsum("ijt,jt->it", self.rows, self.layout.windows.moments(totals))
+
+    def multiply(self, totals: Array) -> Array:
+        return self.layout.interpolant @ self._fits(totals).ravel()
+
+    def multiply_transposed(self, values: Array) -> Array:
+        at_vertices = (self.layout.interpolant.T @ values).reshape(len(self.rows), -1)
+        return self.layout.windows.spread(np.einsum("ijt,it->jt", self.rows, at_vertices))
+
+    def diagonal(self) -> Array:
+        curve, diagonal = self.curve(self.mass), np.zeros(len(self.sites))
+        # Blocks keep the many temporaries in cache.
+        for start in range(0, len(diagonal), 16384):
+            points, out = self.layout.points[start : start + 16384], diagonal[start : start + 16384]
+            for vertex, component, weight in self.cells.pieces(points, self.layout.rule.degree > 0):
+                out += weight * curve.influence(points, vertex, component)
+        return diagonal
+
+    def curve(self, totals: Array) -> VertexCurve:
+        layout = self.layout
+        frame = layout.frame(self.cells.vertices)
+        return VertexCurve(
+            *frame, self.cells, layout.centres, layout.windows.radii, self.inverse, self._fits(totals)
+        )

@@ -1,0 +1,155 @@
+"""Compiled sums over windows of sorted x. Imported on first use."""
+
+import numpy as np
+from numba import njit
+
+from gamlab.arrays import Array
+
+GAUSS_TERMS = 14
+GAUSS_REACH = 7.5
+
+
+@njit(nogil=True, cache=True)
+def box_moments(x: Array, v: Array, centres: Array, start: Array, stop: Array, sums: Array) -> None:
+    """Set sums[k, i] to the sum of v (x − centre)^k over window i, for up to three powers.
+
+    Windows that slide forward cost O(1) each. Each is split at a pivot into a stored suffix and a growing
+    prefix, so nothing is ever subtracted, and an outlier leaves no rounding error behind it.
+    """
+    suffix = np.empty((len(x), 3))
+    base = pivot = reached = 0
+    anchor = p0 = p1 = p2 = 0.0
+    for i in range(len(centres)):
+        low, high = start[i], stop[i]
+        s0 = s1 = s2 = 0.0
+        if low < high:
+            if low >= pivot or low < base or high < reached:
+                base, pivot, reached, anchor = low, high, high, x[high - 1]
+                p0 = p1 = p2 = 0.0
+                for j in range(high - 1, low - 1, -1):
+                    d = x[j] - anchor
+                    s0, s1, s2 = s0 + v[j], s1 + v[j] * d, s2 + v[j] * d * d
+                    suffix[j - base, 0], suffix[j - base, 1], suffix[j - base, 2] = s0, s1, s2
+            for j in range(reached, high):
+                d = x[j] - anchor
+                p0, p1, p2 = p0 + v[j], p1 + v[j] * d, p2 + v[j] * d * d
+            reached = high
+            s0, s1, s2 = suffix[low - base, 0] + p0, suffix[low - base, 1] + p1, suffix[low - base, 2] + p2
+        d = anchor - centres[i]
+        sums[0, i] = s0
+        if len(sums) > 1:
+            sums[1, i] = s1 + d * s0
+        if len(sums) > 2:
+            sums[2, i] = s2 + d * (2 * s1 + d * s0)
+
+
+@njit(nogil=True, cache=True, fastmath=True)
+def tricube_moments(
+    x: Array, v: Array, centres: Array, radii: Array, start: Array, stop: Array, powers: int
+) -> Array:
+    """The sums of v K(u) u^k over each window, where u = (x − centre) / radius, for k below `powers` ≤ 5."""
+    sums = np.empty((5, len(centres)))
+    for i in range(len(centres)):
+        near, values = x[start[i] : stop[i]], v[start[i] : stop[i]]
+        centre, inverse = centres[i], 1 / radii[i]
+        s0 = s1 = s2 = s3 = s4 = 0.0
+        for j in range(len(near)):
+            u = (near[j] - centre) * inverse
+            square = u * u
+            taper = 1 - square * abs(u)
+            term = taper * taper * (taper * values[j])
+            s0, s1 = s0 + term, s1 + term * u
+            if powers > 2:
+                term *= square
+                s2, s3, s4 = s2 + term, s3 + term * u, s4 + term * square
+        sums[0, i], sums[1, i], sums[2, i], sums[3, i], sums[4, i] = s0, s1, s2, s3, s4
+    return sums[:powers]
+
+
+@njit(nogil=True, cache=True, fastmath=True)
+def tricube_spread(
+    x: Array, quadratics: Array, centres: Array, radii: Array, start: Array, stop: Array
+) -> Array:
+    """The transpose of `tricube_moments` with three powers."""
+    spread = np.zeros(len(x))
+    for i in range(len(centres)):
+        near, out = x[start[i] : stop[i]], spread[start[i] : stop[i]]
+        centre, inverse = centres[i], 1 / radii[i]
+        a, b, c = quadratics[0, i], quadratics[1, i], quadratics[2, i]
+        for j in range(len(near)):
+            u = (near[j] - centre) * inverse
+            taper = 1 - u * u * abs(u)
+            out[j] += taper * taper * taper * (a + u * (b + u * c))
+    return spread
+
+
+@njit(nogil=True, cache=True, fastmath=True)
+def gauss_sums(x: Array, v: Array, targets: Array, starts: Array) -> Array:
+    """The sums of v exp(−(x − t)² / 2) at sorted targets, by the fast Gauss transform.
+
+    `starts` cuts x into boxes at most 1 wide. About a box's centre the kernel is
+    exp(−s²/2) exp(−t²/2) exp(st), and the last factor is a short power series.
+    """
+    sums = np.zeros(len(targets))
+    series = np.empty(GAUSS_TERMS)
+    first = last = 0
+    for box in range(len(starts) - 1):
+        centre = (x[starts[box]] + x[starts[box + 1] - 1]) / 2
+        series[:] = 0.0
+        for j in range(starts[box], starts[box + 1]):
+            s = x[j] - centre
+            term = v[j] * np.exp(-s * s / 2)
+            for k in range(GAUSS_TERMS):
+                series[k] += term
+                term *= s / (k + 1)
+        while first < len(targets) and targets[first] < centre - GAUSS_REACH:
+            first += 1
+        while last < len(targets) and targets[last] <= centre + GAUSS_REACH:
+            last += 1
+        for i in range(first, last):
+            t, total = targets[i] - centre, 0.0
+            for k in range(GAUSS_TERMS - 1, -1, -1):
+                total = total * t + series[k]
+            sums[i] += total * np.exp(-t * t / 2)
+    return sums
+
+
+@njit(nogil=True, cache=True)
+def sliding_medians(
+    y: Array, w: Array, order: Array, start: Array, stop: Array, omit: Array, out: Array
+) -> None:
+    """Weighted medians of y over windows that slide forward, each without its row `omit` (−1 for none).
+
+    `order` sorts y. A pointer into it moves from each median to the next, passing rows outside the window.
+    """
+    rank = np.empty(len(y), np.intp)
+    for position in range(len(y)):
+        rank[order[position]] = position
+    present = np.zeros(len(y))
+    low = high = pointer = 0
+    total = below = 0.0
+    for i in range(len(out)):
+        while high < stop[i] or low < start[i]:
+            row, sign = (high, 1.0) if high < stop[i] else (low, -1.0)
+            high, low = high + (sign > 0), low + (sign < 0)
+            present[rank[row]] += sign * w[row]
+            total += sign * w[row]
+            below += sign * w[row] * (rank[row] < pointer)
+        left_out, place = (w[omit[i]], rank[omit[i]]) if omit[i] >= 0 else (0.0, 0)
+        present[place] -= left_out
+        below -= left_out * (place < pointer)
+        half = (total - left_out) / 2
+        while pointer > 0 and below >= half * (1 - 1e-10):
+            pointer -= 1
+            below -= present[pointer]
+        while pointer < len(y) - 1 and below + present[pointer] < half * (1 - 1e-10):
+            below += present[pointer]
+            pointer += 1
+        upper = pointer
+        if below + present[pointer] <= half * (1 + 1e-10):
+            upper = min(pointer + 1, len(y) - 1)
+            while upper < len(y) - 1 and present[upper] == 0:
+                upper += 1
+        out[i] = (y[order[pointer]] + y[order[upper]]) / 2
+        present[place] += left_out
+        below += left_out * (place < pointer)

@@ -1,0 +1,145 @@
+"""The smoothers that are plain least squares: a line, a polynomial and the regressogram."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+
+from gamlab.arrays import Array
+from gamlab.smoothers.base import Curve, Linear, Smoother, Weighted, count_ladder
+from gamlab.smoothers.options import check_count
+from gamlab.smoothers.sites import Sites, as_columns
+
+MAX_DEGREE = 20
+MAX_BINS = 1_000_000
+
+
+def _legendre(x: Array, low: float, high: float, degree: int) -> Array:
+    """Legendre polynomials on the range from `low` to `high`, continued beyond it as lines."""
+    t = 2 * (x - low) / (high - low) - 1
+    inside, orders = np.clip(t, -1, 1), np.arange(degree + 1)
+    basis, beyond = legvander(inside, degree), t != inside
+    basis[beyond] *= 1 + np.outer(np.abs(t[beyond]) - 1, orders * (orders + 1) / 2)
+    return basis
+
+
+@dataclass(frozen=True)
+class PolynomialCurve:
+    """A Legendre series with linear tails. `root` times its transpose is the unit covariance."""
+
+    low: float
+    high: float
+    coefficients: Array
+    root: Array
+
+    def _basis(self, x: Array) -> Array:
+        return _legendre(as_columns(x)[:, 0], self.low, self.high, len(self.coefficients) - 1)
+
+    def predict(self, x: Array) -> Array:
+        return self._basis(x) @ self.coefficients
+
+    def variance(self, x: Array) -> Array:
+        return ((self._basis(x) @ self.root) ** 2).sum(axis=1)
+
+
+class PolynomialFit(Linear):
+    def __init__(self, sites: Sites, weights: Array, basis: Array) -> None:
+        super().__init__(sites, weights)
+        self.root = np.linalg.pinv(np.linalg.qr(basis * np.sqrt(self.mass)[:, None], "r"), rtol=1e-10)
+        self.orthonormal = basis @ self.root
+
+    def multiply(self, totals: Array) -> Array:
+        return self.orthonormal @ (totals @ self.orthonormal)
+
+    def diagonal(self) -> Array:
+        return np.einsum("ij,ij->i", self.orthonormal, self.orthonormal)
+
+    def curve(self, totals: Array) -> Curve:
+        low, high = self.sites.x[[0, -1]].tolist()
+        return PolynomialCurve(low, high, self.root @ (totals @ self.orthonormal), self.root)
+
+
+class Polynomial(Smoother):
+    """The least-squares polynomial of a given `degree`."""
+
+    method = "polynomial"
+    defaults = {"degree": None}
+    parameter: str | None = "degree"  # type: ignore[misc]
+
+    def _prepare(self) -> None:
+        x = self.sites.x
+        degree = check_count(self.options.get("degree", 1), "degree", 0, min(len(x) - 1, MAX_DEGREE))
+        self.basis = _legendre(x, x[0], x[-1], degree)
+
+    def _weigh(self, weights: Array) -> Weighted:
+        return PolynomialFit(self.sites, weights, self.basis)
+
+    def _candidates(self) -> Array:
+        return np.arange(1, min(len(self.sites), 14))
+
+
+class Line(Polynomial):
+    """The least-squares line."""
+
+    method = "linear"
+    defaults = {}
+    parameter = None
+
+
+def _bin_of(x: Array, low: float, high: float, bins: int) -> Array:
+    """The bin of each x. The nudge puts a value on an edge into the upper bin, whatever the rounding."""
+    return np.clip((x - low) / (high - low) * bins + 1e-9, 0, bins - 1).astype(np.intp)
+
+
+@dataclass(frozen=True)
+class StepCurve:
+    """A value and a unit variance for each of equal bins from `low` to `high`."""
+
+    low: float
+    high: float
+    values: Array
+    variances: Array
+
+    def predict(self, x: Array) -> Array:
+        return self.values[_bin_of(as_columns(x)[:, 0], self.low, self.high, len(self.values))]
+
+    def variance(self, x: Array) -> Array:
+        return self.variances[_bin_of(as_columns(x)[:, 0], self.low, self.high, len(self.values))]
+
+
+class StepFit(Linear):
+    def __init__(self, sites: Sites, weights: Array, bins: Array) -> None:
+        super().__init__(sites, weights)
+        self.bins, self.bin_mass = bins, np.bincount(bins, self.mass)
+
+    def multiply(self, totals: Array) -> Array:
+        return np.bincount(self.bins, totals)[self.bins] * self._diagonal
+
+    def diagonal(self) -> Array:
+        return 1 / self.bin_mass[self.bins]
+
+    def curve(self, totals: Array) -> Curve:
+        """An empty bin takes a value between those of its neighbours."""
+        filled, every = np.flatnonzero(self.bin_mass), np.arange(len(self.bin_mass))
+        variances = 1 / self.bin_mass[filled]
+        means = np.bincount(self.bins, totals)[filled] * variances
+        low, high = self.sites.x[[0, -1]].tolist()
+        return StepCurve(low, high, np.interp(every, filled, means), np.interp(every, filled, variances))
+
+
+class Regressogram(Smoother):
+    """The mean in each of `bins` equal intervals."""
+
+    method = "regressogram"
+    defaults = {"bins": None}
+    parameter = "bins"
+
+    def _prepare(self) -> None:
+        x = self.sites.x
+        self.bins = _bin_of(x, x[0], x[-1], check_count(self.options["bins"], "bins", 1, MAX_BINS))
+
+    def _weigh(self, weights: Array) -> Weighted:
+        return StepFit(self.sites, weights, self.bins)
+
+    def _candidates(self) -> Array:
+        return count_ladder(1, min(len(self.sites), 300))

@@ -1,0 +1,129 @@
+"""What every smoother promises, and how it treats bad input."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from gamlab.errors import ExtrapolationWarning, GamlabError, GamlabWarning
+from gamlab.smoothers import SMOOTHERS, make_smoother, smooth
+from gamlab.smoothers.kernels import KERNELS, profile
+
+CASES = [(method, 1, 90, {}) for method in SMOOTHERS]
+CASES += [("kernel", 1, 90, {"kernel": kernel}) for kernel in KERNELS if kernel != "normal"]
+CASES += [(method, 2, 90, {}) for method in ("kernel", "knn", "loess", "lo")]
+LARGE = [
+    ("loess", 1, 4000, {"span": 0.3}),
+    ("knn", 2, 1200, {"k": 80}),
+    ("kernel", 2, 1200, {"bandwidth": 0.3}),
+]
+
+
+def sample(rows, variables=1):
+    rng = np.random.default_rng(rows)
+    x = rng.random((rows, variables))
+    x[: rows // 9] = x[-(rows // 9) :]
+    return x, np.sin(6 * x[:, 0]) + rng.normal(0, 0.3, rows), rng.uniform(0.5, 2, rows)
+
+
+def prepared(method, x, y, w, options):
+    smoother = make_smoother(method, x, options)
+    return smoother.tuned(y, w) if smoother.needs_tuning else smoother
+
+
+@pytest.mark.parametrize(("method", "variables", "rows", "options"), CASES + LARGE)
+def test_contract(method, variables, rows, options):
+    x, y, w = sample(rows, variables)
+    smoother = prepared(method, x, y, w, options)
+    weighted = smoother.weigh(w)
+    fit, curve = weighted.apply(y), pickle.loads(pickle.dumps(weighted.freeze(y)))
+    assert_allclose(curve.predict(x), fit, atol=1e-8)
+    assert_allclose(weighted.apply(np.full(rows, 3.0)), 3)
+    assert method == "linear" or np.std(fit - np.sin(6 * x[:, 0])) < 0.3
+    outside = np.linspace(-5, 5, 41)[:, None].repeat(variables, axis=1)
+    assert np.isfinite(curve.predict(outside)).all() and (curve.variance(outside) > 0).all()
+    assert weighted.trace == pytest.approx(weighted.leverage.sum())
+    moved = 1e4 * x[::-1] + 1e6
+    assert_allclose(
+        prepared(method, moved, y[::-1], 7 * w[::-1], options).weigh(7 * w[::-1]).apply(y[::-1])[::-1],
+        fit,
+        atol=1e-6,
+    )
+    if smoother.is_linear:
+        assert y**2 @ fit == pytest.approx(weighted.transpose(y**2) @ y)
+        assert_allclose(curve.variance(x) * w, weighted.leverage, atol=1e-8)
+        for row in (0, rows // 2):
+            assert weighted.apply(np.arange(rows) == row)[row] == pytest.approx(weighted.leverage[row])
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_kernel_is_the_weighted_mean(kernel):
+    x, y, w = sample(300)
+    near = profile(kernel, np.abs(x - x.T) / 0.05) * w
+    assert_allclose(
+        smooth(x, y, "kernel", w, bandwidth=0.05, kernel=kernel).fittedvalues,
+        near @ y / near.sum(1),
+        atol=1e-8,
+    )
+
+
+def test_knn_includes_ties():
+    x, y, w = sample(300)
+    distance = np.abs(x - x.T)
+    near = (distance <= np.sort(distance)[:, [9]]) * w
+    assert_allclose(smooth(x, y, "knn", w, k=10).fittedvalues, near @ y / near.sum(1), atol=1e-10)
+
+
+def test_spline_is_stable_on_many_skewed_values():
+    x = np.random.default_rng(0).lognormal(0, 2, 50_000)
+    fit = smooth(x, 2 * x + 1, df=6)
+    assert fit.edf == pytest.approx(6, abs=1e-4)
+    assert_allclose(fit.fittedvalues, 2 * x + 1, rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", SMOOTHERS)
+@pytest.mark.parametrize("x", [[0, 1], [0, 1, 2], [0] * 40 + [1] * 3, [0] * 90 + [*range(9), 1e9]])
+def test_awkward_x_gives_a_finite_fit_or_a_clear_error(method, x):
+    try:
+        fit = smooth(x, np.cos(np.arange(len(x))), method)
+    except GamlabError as error:
+        assert "distinct values" in str(error)
+    else:
+        assert np.isfinite([fit.edf, *fit.fittedvalues, *fit.predict(np.linspace(0, max(x), 9))]).all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"method": "loes"}, "Did you mean 'loess'"),
+        ({"method": "loess", "spam": 1}, "Did you mean 'span'"),
+        ({"method": "lowess", "span": 2}, "at most 1"),
+        ({"method": "loess", "span": 0.01}, "too narrow"),
+        ({"method": "median", "k": 4}, "odd"),
+        ({"df": 500}, "distinct values"),
+        ({"x": np.ones(90)}, "only one value"),
+        ({"x": ["a"] * 90}, "must hold numbers"),
+        ({"y": np.full(90, np.inf)}, "infinite in 90 rows"),
+        ({"weights": -np.ones(90)}, "negative"),
+    ],
+)
+def test_refusals(arguments, message):
+    x, y, _ = sample(90)
+    with pytest.raises(GamlabError, match=message):
+        smooth(**{"x": x, "y": y} | arguments)
+
+
+def test_unused_rows_count_for_nothing():
+    x, y, w = sample(90)
+    w[:5], y[5] = 0, np.nan
+    expected = smooth(x[6:], y[6:], "loess", w[6:]).fittedvalues
+    assert_allclose(smooth(x, y, "loess", w).fittedvalues[6:], expected)
+
+
+def test_warnings():
+    x, y, _ = sample(90, 5)
+    with pytest.warns(GamlabWarning, match="too empty"):
+        smooth(x, y, "knn", k=5)
+    with pytest.warns(ExtrapolationWarning):
+        assert np.isnan(smooth(x[:, 0], y).predict([2, np.nan])).tolist() == [False, True]
