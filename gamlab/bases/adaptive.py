@@ -12,6 +12,8 @@ from gamlab.bases.pieces import PiecewiseBasis
 from gamlab.bases.pspline import PSpline
 from gamlab.data.sample import Sample
 
+_MAX_ENTRIES = 10**8
+
 
 class AdaptiveSpline(PiecewiseBasis):
     """``bs="ad"``: ``m`` is the number of penalties, each weighing the differences by one B-spline."""
@@ -31,6 +33,10 @@ class AdaptiveSpline(PiecewiseBasis):
         count = max(options.order(0, 5), 1)
         if count >= k - 2:
             raise BasisError(f"{count} penalties are too many for k={k}. Keep m below k - 2.", "m")
+        if count * k**2 > _MAX_ENTRIES:
+            raise BasisError(
+                f"{count} penalties on {k} coefficients would fill the memory. Lower k or m.", "m"
+            )
         spline = PSpline.learn(sample, k, BasisOptions(knots=options.knots))
         differences = np.diff(np.eye(k), 2, axis=0)
         weights = _penalty_weights(np.arange(1, k - 1) / k, count)

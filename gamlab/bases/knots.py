@@ -33,7 +33,7 @@ def enclosing(sample: Sample, low: float, high: float) -> tuple[float, float]:
     least, greatest = data_range(sample)
     if least < low or greatest > high:
         raise BasisError(
-            f"its knots span {low:g} to {high:g}, but the data run from {least:g} to {greatest:g}. Widen the knots."
+            f"its knots span {low:g} to {high:g}, but its data {least:g} to {greatest:g}. Widen the knots."
         )
     return low, high
 

@@ -46,6 +46,6 @@ def register_basis(name: str, basis: type[PenalizedBasis]) -> None:
         raise GamlabError(f"{name!r} is a built-in basis. Choose another name.")
     if not (isinstance(basis, type) and issubclass(basis, PenalizedBasis)) or inspect.isabstract(basis):
         raise GamlabError(
-            "A basis must be a subclass of PenalizedBasis with learn, size, rows, penalties and null_dimension."
+            "A basis must subclass PenalizedBasis and define learn, size, rows, penalties and null_dimension."
         )
     _bases[name] = basis

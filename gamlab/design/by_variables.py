@@ -10,6 +10,7 @@ from gamlab.blocks.layout import Component, Grouping, Margin
 from gamlab.blocks.survey import Survey
 from gamlab.data.frame import Variable
 from gamlab.design.drafts import require_number
+from gamlab.design.options import factor_basis
 from gamlab.errors import DataError, warn
 from gamlab.formula.spec import PredictorSpec, SmoothSpec
 
@@ -62,8 +63,8 @@ def warn_of_integer_codes(spec: SmoothSpec, survey: Survey) -> None:
     if len(sample.distinct) <= _FEW_CODES:
         meant = f"factor({spec.by}) + {spec.label[:-1]}, by=factor({spec.by}))"
         warn(
-            f"{spec.label} is multiplied by {spec.by}, which holds only {len(sample.distinct)} whole numbers. "
-            f"If they are codes for groups, write {meant}."
+            f"{spec.label} is multiplied by {spec.by}, which holds only {len(sample.distinct)} whole "
+            f"numbers. If they are codes for groups, write {meant}."
         )
 
 
@@ -79,7 +80,7 @@ def warn_of_missing_main_effects(predictor: PredictorSpec, variables: Mapping[st
             or not covered.isdisjoint(variables[spec.by].sources)
         ):
             continue
-        if spec.function != "ridge" and spec.options.get("bs") not in ("re", "fs", "sz"):
+        if spec.function != "ridge" and factor_basis(spec) is None:
             covered.update(variables[spec.by].sources)
             warn(
                 f"{spec.label} has a centred curve for each level of {spec.by}, but no term lets the levels' "

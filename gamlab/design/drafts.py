@@ -13,8 +13,9 @@ from gamlab.arrays import Array
 from gamlab.blocks.layout import Component, Grouping, Margin
 from gamlab.blocks.survey import Survey
 from gamlab.data.frame import Variable
+from gamlab.data.partitions import add
 from gamlab.data.sample import Sample
-from gamlab.design.options import BasisRequest, check_penalty_count, check_size, refuse
+from gamlab.design.options import BasisRequest, check_size, refuse
 from gamlab.errors import DataError, warn
 from gamlab.formula.spec import SmoothSpec
 
@@ -56,8 +57,8 @@ class Setting:
 
     def moments(self, margins: Sequence[tuple[Margin, ...]]) -> tuple[Array, Array]:
         """The pooled means and mean squares of the products of each call's margins."""
-        means, squares = zip(*(self.survey.moments(Component(own)) for own in margins), strict=True)
-        return sum(means) / len(means), sum(squares) / len(squares)
+        means, squares = reduce(add, (self.survey.moments(Component(own)) for own in margins))
+        return means / len(margins), squares / len(margins)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,14 +142,9 @@ def draft_basis(setting: Setting, request: BasisRequest) -> Draft:
     check_size(spec, max(request.k, least) * setting.repeats)
     sample = setting.sample(request.positions)
     k, notes = _dimension(spec, request, sample, least)
-    check_penalty_count(spec, max(request.options.order(0, 1), 1), k, "Lower k or m.")
     basis = request.basis.learn(sample, k, request.options)
     if basis.period is not None and request.options.knots is None:
-        low, high = basis.period
-        notes += (
-            f"{spec.label} takes the range of {names[0][0]}, {low:g} to {high:g}, as its period, so these two "
-            f"values get the same effect. Set another with knots={{{names[0][0]!r}: [start, end]}}.",
-        )
+        notes += (_period_note(spec, names[0][0], *basis.period),)
     if len(request.positions) > 1:
         _warn_of_uneven_scales(spec, names[0], sample)
 
@@ -200,11 +196,19 @@ def _dimension(
     return lowered, (f"{spec.label} uses k={lowered} in place of {k}, because there are only {found}.",)
 
 
+def _period_note(spec: SmoothSpec, name: str, low: float, high: float) -> str:
+    return (
+        f"{spec.label} takes the range of {name}, {low:g} to {high:g}, as its period, so these two values "
+        f"get the same effect. Set another with knots={{{name!r}: [start, end]}}."
+    )
+
+
 def _warn_of_uneven_scales(spec: SmoothSpec, names: tuple[str, ...], sample: Sample) -> None:
     ranges = sample.maximum - sample.minimum
     wide, narrow = ranges.argmax(), ranges.argmin()
     if ranges[wide] > _UNEVEN_SCALES * ranges[narrow]:
         warn(
-            f"{spec.label} is equally smooth in every direction, but {names[wide]} spans {ranges[wide]:.3g} and "
-            f"{names[narrow]} only {ranges[narrow]:.3g}. Unless they share a unit, use te({', '.join(spec.variables)})."
+            f"{spec.label} is equally smooth in every direction, but {names[wide]} spans "
+            f"{ranges[wide]:.3g} and {names[narrow]} only {ranges[narrow]:.3g}. "
+            f"Unless they share a unit, use te({', '.join(spec.variables)})."
         )

@@ -15,15 +15,17 @@ from gamlab.design.drafts import Draft, Setting, draft_basis, require_number
 from gamlab.design.limits import MAX_COEFFICIENTS, MAX_RANDOM_LEVELS
 from gamlab.design.options import (
     basis_class,
-    check_penalty_count,
     check_size,
     extras,
+    factor_basis,
     per_margin,
     refuse,
     request_basis,
     whole_number,
 )
 from gamlab.errors import DataError
+
+_MAX_PENALTY_ENTRIES = 10**8
 
 
 def draft_random_effect(setting: Setting) -> Draft:
@@ -55,8 +57,8 @@ def draft_factor_smooth(setting: Setting) -> Draft:
     gram = setting.survey.gram(draft.components) / setting.survey.size
     wiggly, scale, null = _natural_parameters(gram, draft, draft.column_means(setting))
     draft = draft.transformed(np.hstack([scale * wiggly, null]))
-    columns = np.eye(wiggly.shape[1] + null.shape[1])
-    diagonals = [scale**2 * columns[: wiggly.shape[1]].sum(axis=0), *columns[wiggly.shape[1] :]]
+    rough, smooth = np.split(np.eye(len(gram)), [wiggly.shape[1]])
+    diagonals = [scale**2 * rough.sum(axis=0), *smooth]
     penalties = tuple(np.tile(diagonal, grouping.cells) for diagonal in diagonals)
     return replace(draft, penalties=penalties, null_dimension=0, grouping=grouping).rescaled(setting)
 
@@ -70,11 +72,15 @@ def draft_sum_to_zero(setting: Setting) -> Draft:
             f"{spec.label} has a factor with one level, which leaves nothing to compare. Remove it."
         )
     draft = draft.rescaled(setting)
-    contrasts = [np.vstack([np.eye(count - 1), -np.ones(count - 1)]) for count in grouping.levels]
+    contrasts: list[Array] = [
+        np.vstack([np.eye(count - 1), -np.ones(count - 1)]) for count in grouping.levels
+    ]
     coding = reduce(np.kron, contrasts)
     if spec.options.get("id") is None:
         size = coding.shape[1] * len(draft.penalties[0])
-        check_penalty_count(spec, grouping.cells, size, "Add id=1 to share one among the levels.")
+        if grouping.cells * size**2 > _MAX_PENALTY_ENTRIES:
+            message = f"{grouping.cells:,} penalties on {size:,} coefficients would fill the memory."
+            raise refuse(spec, f"{message} Add id=1 to share one among the levels.")
         weights = [np.outer(row, row) for row in coding]
     else:
         weights = [coding.T @ coding]
@@ -105,7 +111,7 @@ def _draft_shared_basis(setting: Setting) -> tuple[Draft, Grouping]:
     factors, covariates = _split(setting)
     if not factors or not covariates:
         remedy = "Write factor(g) if the groups are coded as numbers."
-        raise refuse(spec, f'bs="{spec.options["bs"]}" needs a numeric covariate and a factor. {remedy}')
+        raise refuse(spec, f'bs="{factor_basis(spec)}" needs a numeric covariate and a factor. {remedy}')
     grouping = _cells(setting, factors)
     xt = extras(spec, spec.options.get("xt"))
     basis = basis_class(spec, xt.pop("bs", "tp"), "xt")

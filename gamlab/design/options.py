@@ -58,13 +58,11 @@ def refuse(spec: SmoothSpec, message: str, option: str = "") -> FormulaError:
 
 
 def check_arguments(spec: SmoothSpec) -> None:
-    """Refuse arguments that the term does not take, and covariates that are missing or repeated."""
+    """Refuse arguments that the term does not take."""
     known = _ARGUMENTS[spec.function]
     for name in spec.options:
         if name not in known:
             raise refuse(spec, f"{spec.function}() has no argument {name!r}. {_suggest(name, known)}", name)
-    if not spec.variables or len(set(spec.variables)) < len(spec.variables):
-        raise refuse(spec, "it needs at least one covariate, and each only once.")
 
 
 def check_size(spec: SmoothSpec, size: int, limit: int = MAX_COEFFICIENTS) -> None:
@@ -76,10 +74,10 @@ def check_size(spec: SmoothSpec, size: int, limit: int = MAX_COEFFICIENTS) -> No
         raise refuse(spec, message, "k")
 
 
-def check_penalty_count(spec: SmoothSpec, count: int, size: int, remedy: str) -> None:
-    """Refuse a term whose dense penalties would outgrow those of the largest tensor product."""
-    if count * size**2 > 4 * MAX_COEFFICIENTS**2:
-        raise refuse(spec, f"{count:,} penalties on {size:,} coefficients would not fit in memory. {remedy}")
+def factor_basis(spec: SmoothSpec) -> str | None:
+    """The name of the term's basis, if it is one that repeats over the levels of a factor."""
+    names = entries(spec.options.get("bs"))
+    return names[0] if spec.function == "s" and len(names) == 1 and names[0] in FACTOR_BASES else None
 
 
 def entries(value: Any) -> tuple[Any, ...]:

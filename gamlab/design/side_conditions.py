@@ -11,7 +11,7 @@ from scipy.linalg import qr
 from gamlab.arrays import Array
 from gamlab.blocks.layout import Component
 from gamlab.blocks.survey import Survey
-from gamlab.design.options import refuse
+from gamlab.design.options import factor_basis, refuse
 from gamlab.design.terms import Smooth
 
 _DEPENDENT = 1e-11
@@ -47,7 +47,7 @@ def unpenalized_directions(penalties: Sequence[Array], size: int, count: int) ->
 
 
 def _can_nest(smooth: Smooth) -> bool:
-    return smooth.terms[0].null_dimension > 0 and smooth.spec.options.get("bs") not in ("re", "fs", "sz")
+    return smooth.terms[0].null_dimension > 0 and factor_basis(smooth.spec) is None
 
 
 def _unpenalized_part(smooth: Smooth) -> tuple[Component, Array]:

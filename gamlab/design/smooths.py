@@ -10,7 +10,6 @@ import numpy as np
 from gamlab.arrays import Array
 from gamlab.bases.base import BasisError
 from gamlab.bases.linear import LinearBasis
-from gamlab.bases.registry import FACTOR_BASES
 from gamlab.blocks.layout import Component, Margin, row_kron
 from gamlab.blocks.survey import Survey
 from gamlab.data.frame import Variable
@@ -22,6 +21,8 @@ from gamlab.design.side_conditions import impose_side_conditions, unpenalized_di
 from gamlab.design.tensors import draft_tensor
 from gamlab.design.terms import Penalty, Smooth, SmoothTerm
 from gamlab.formula.spec import SmoothSpec
+
+_FACTOR_TERMS = {"re": draft_random_effect, "fs": draft_factor_smooth, "sz": draft_sum_to_zero}
 
 
 def build_smooths(
@@ -74,7 +75,7 @@ def _link(spec: SmoothSpec) -> str | None:
 
 
 def _has_own_columns(spec: SmoothSpec) -> bool:
-    return spec.function == "ridge" or spec.options.get("bs") in FACTOR_BASES
+    return spec.function == "ridge" or options.factor_basis(spec) is not None
 
 
 def _sharing_a_basis(specs: Sequence[SmoothSpec]) -> list[list[int]]:
@@ -113,8 +114,8 @@ def _draft(setting: Setting) -> Draft:
     if spec.function != "s":
         return draft_tensor(setting)
     (name,) = options.per_margin(spec, "bs", 1, "tp")
-    if name in FACTOR_BASES:
-        draft = {"re": draft_random_effect, "fs": draft_factor_smooth, "sz": draft_sum_to_zero}[name](setting)
+    if options.factor_basis(spec):
+        draft = _FACTOR_TERMS[name](setting)
     else:
         positions, basis = tuple(range(len(spec.variables))), options.basis_class(spec, name)
         (k,), xt = options.per_margin(spec, "k", 1), options.extras(spec, spec.options.get("xt"))
@@ -128,7 +129,7 @@ def _draft(setting: Setting) -> Draft:
 
 
 def _draft_ridge(setting: Setting) -> Draft:
-    """The raw columns under an unscaled identity penalty, so that the smoothing parameter is the usual alpha."""
+    """The raw columns under an unscaled identity penalty, so that sp is the usual alpha."""
     spec = setting.spec
     columns = 0
     for name in spec.variables:
@@ -153,35 +154,30 @@ def _finish(setting: Setting, call: int, draft: Draft, select: bool) -> Smooth:
     elif draft.needs_constraint and not varying:
         draft = draft.constrained(draft.column_means(setting))
     component = Component(draft.margins[call], draft.transform, draft.grouping)
-
-    matrices, rescalings, null_dimension = list(draft.penalties), list(draft.rescalings), draft.null_dimension
-    if select and matrices and null_dimension:
-        directions = unpenalized_directions(matrices, component.size, null_dimension)
-        matrices.append(directions @ directions.T)
-        rescalings.append(1.0)
-        null_dimension = 0
+    if select and draft.penalties and draft.null_dimension:
+        draft = _with_null_penalty(draft, component.size)
     # Products leave a penalty symmetric only up to rounding.
-    matrices = [(matrix + matrix.T) / 2 for matrix in matrices]
+    matrices = [(matrix + matrix.T) / 2 for matrix in draft.penalties]
     fixed, link = _fixed_parameters(setting.spec, len(matrices)), _link(spec)
+    is_random = options.factor_basis(spec) == "re"
+
+    def penalty(label: str, j: int) -> Penalty:
+        label = label if len(matrices) == 1 else f"{label}{j + 1}"
+        return Penalty(label, matrices[j], draft.rescalings[j], fixed[j], link and f"{link}:{j + 1}")
+
     terms = []
     for label, level in by_variables.copies(spec, variables):
-        penalties = tuple(
-            Penalty(
-                label if len(matrices) == 1 else f"{label}{j + 1}",
-                matrix,
-                rescalings[j],
-                fixed[j],
-                None if link is None else f"{link}:{j + 1}",
-            )
-            for j, matrix in enumerate(matrices)
-        )
-        terms.append(
-            SmoothTerm(
-                label, component.size, penalties, null_dimension, level, spec.options.get("bs") == "re"
-            )
-        )
+        penalties = tuple(penalty(label, j) for j in range(len(matrices)))
+        terms.append(SmoothTerm(label, component.size, penalties, draft.null_dimension, level, is_random))
     notes = draft.notes if call == 0 else ()
     return Smooth(spec, by_variables.apply_by(component, spec, variables), tuple(terms), notes)
+
+
+def _with_null_penalty(draft: Draft, size: int) -> Draft:
+    """Penalize what the other penalties leave free, so that the term can vanish (Marra and Wood 2011)."""
+    directions = unpenalized_directions(draft.penalties, size, draft.null_dimension)
+    penalties = (*draft.penalties, directions @ directions.T)
+    return replace(draft, penalties=penalties, rescalings=(*draft.rescalings, 1.0), null_dimension=0)
 
 
 def _row_at_point(spec: SmoothSpec, draft: Draft) -> Array:
