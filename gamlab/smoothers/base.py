@@ -14,7 +14,8 @@ A linear smoother has the matrix S = E A Eᵀ W, where E maps sites (distinct va
 the weights. Subclasses supply only A. Its diagonal, S_ii / w_i, is also the *unit variance* of the fit: the
 variance when a response of weight w has variance 1 / w. That is the form of R's gam package. It is exact
 for projections and running means, is the Bayesian variance for a smoothing spline, and for tapered kernels
-lies a little above the sum of squared weights, which leaves room for bias.
+lies a little above the sum of squared weights, which leaves room for bias. Interpolated kernel and knn
+surfaces interpolate the variances at their vertices instead, which is a little larger than their diagonal.
 """
 
 from abc import ABC, abstractmethod

@@ -132,7 +132,7 @@ class Cells:
 
 
 def _split(rows: Array, box: Array) -> tuple[int, float, list[Array]] | None:
-    """Halve the rows at the lower median of their widest variable, unless ties put that on the cell's edge."""
+    """Halve the rows at the lower median of their widest variable, unless that is the cell's edge."""
     axis = 0
     if rows.shape[1] > 1:
         axis = int(np.argmax(np.ptp(rows, axis=0)))

@@ -10,7 +10,7 @@ AREA = {"uniform": 2.0, "normal": (2 * np.pi) ** 0.5, "triangular": 1.0, "epanec
 """The integral of each `profile`."""
 
 EQUIVALENT_BANDWIDTH = {"uniform": 1.7401, "normal": 1.0, "triangular": 2.4320, "epanechnikov": 2.2138}
-"""The bandwidth that smooths as much as a normal kernel of bandwidth 1 (Marron and Nolan's canonical scale)."""
+"""The bandwidth that smooths as much as a normal kernel of bandwidth 1 (Marron and Nolan)."""
 
 SLACK = 1 + 1e-9
 """Widens a closed window, so that rounding does not decide about the points on its edge."""

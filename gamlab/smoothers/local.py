@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from math import comb
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class LocalSmoother(Smoother):
         elif sites.variables > MAX_INTERPOLATED_VARIABLES:
             if len(sites) * neighbours * comb(sites.variables + rule.degree, rule.degree) > MAX_PAIRS:
                 raise OptionError(
-                    f"{self.method} over {sites.variables} variables and {sites.rows} rows needs too much memory. "
+                    f"{self.method} over {sites.variables} variables and {sites.rows} rows is too large. "
                     f"Use at most {MAX_INTERPOLATED_VARIABLES} variables, or add separate terms.",
                     "method",
                 )
@@ -63,8 +63,8 @@ class LocalSmoother(Smoother):
         # Five points along each variable are the fewest that can show a bend.
         if rows < needed or self.sites.rows < 5**variables:
             warn(
-                f"With {variables} variables and {self.sites.rows} rows, the neighbourhoods of {self.method} are "
-                f"too empty to be local (a typical one weighs as much as {rows:.1f} rows). "
+                f"With {variables} variables and {self.sites.rows} rows, the neighbourhoods "
+                f"of {self.method} are too empty to be local (a typical one weighs as much as {rows:.1f} rows). "
                 "Widen them, smooth over fewer variables, or add separate terms."
             )
 
@@ -132,7 +132,7 @@ class Loess(LocalSmoother):
     """
 
     method = "loess"
-    defaults: dict[str, Any] = {"span": None, "degree": 2}
+    defaults: ClassVar[dict[str, Any]] = {"span": None, "degree": 2}
     parameter = "span"
 
     def _degree(self) -> int:

@@ -1,6 +1,7 @@
 """The smoothers that are plain least squares: a line, a polynomial and the regressogram."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
@@ -64,7 +65,7 @@ class Polynomial(Smoother):
 
     method = "polynomial"
     defaults = {"degree": None}
-    parameter: str | None = "degree"  # type: ignore[misc]
+    parameter: ClassVar[str | None] = "degree"
 
     def _prepare(self) -> None:
         x = self.sites.x

@@ -91,10 +91,10 @@ class Smooth:
         ax = ax or plt.subplots(layout="constrained")[1]
         ax.scatter(*self.sample.T[:2], s=8, color="0.65", linewidths=0)
         if len(self.names) == 1:
-            grid = np.linspace(*self.limits[:, 0], 500)
+            grid = np.linspace(self.limits[0, 0], self.limits[1, 0], 500)
             ax.plot(grid, self.curve.predict(grid))
         else:
-            mesh = np.meshgrid(*np.linspace(*self.limits, 50).T)
+            mesh = np.meshgrid(*np.linspace(self.limits[0], self.limits[1], 50).T)
             surface = self.curve.predict(np.column_stack([axis.ravel() for axis in mesh]))
             ax.clabel(ax.contour(*mesh, surface.reshape(50, 50)))
         ax.set_xlabel(self.names[0], parse_math=False)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.linalg.lapack import dpbtrs
@@ -143,7 +143,7 @@ class SmoothingSpline(Smoother):
     """The cubic smoothing spline whose matrix has trace `df`, as in R's ``smooth.spline``."""
 
     method = "spline"
-    defaults: dict[str, Any] = {"df": None}
+    defaults: ClassVar[dict[str, Any]] = {"df": None}
     parameter = "df"
     uncounted = 0
     """Degrees of freedom in the trace that `df` leaves out."""
@@ -157,8 +157,8 @@ class SmoothingSpline(Smoother):
         self.target = check_number(self.options["df"], "df") + self.uncounted
         if not 2 <= self.target <= len(knots):
             raise OptionError(
-                f"df must be from {2 - self.uncounted} (a line) to {len(knots) - self.uncounted}, since x has "
-                f"{len(x)} distinct values, not {self.options['df']:g}.",
+                f"df must be from {2 - self.uncounted} (a line) to {len(knots) - self.uncounted}, "
+                f"since x has {len(x)} distinct values, not {self.options['df']:g}.",
                 "df",
             )
         self.basis = Basis(knots, x)
