@@ -1,0 +1,95 @@
+"""Tail probabilities of weighted sums of chi-squared variables, with full relative accuracy.
+
+The moment generating function is inverted along a contour through its saddle point. There the integrand is
+as small as the answer and barely oscillates, so nothing cancels, however small the probability.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gamlab.arrays import Array
+
+#: The trapezoid rule converges geometrically, and at this step has about nine digits.
+_STEP = 0.08
+_NODES = _STEP * np.arange(640).reshape(-1, 80)
+_NEGLIGIBLE = 1e-12
+#: How far the contour leans to the right, which damps its oscillation. Upright, the integrand never grows.
+_LEANS = (0.5, 0.1, 0.02, 0.0)
+
+
+class _Difference(NamedTuple):
+    """The variable ``sum(weights * chi2(counts)) - shift``, whose weights may be negative."""
+
+    weights: Array
+    counts: Array
+    shift: float
+
+    def log_integrand(self, s: Array) -> Array:
+        """The log of the moment generating function."""
+        # NumPy's complex log1p is slow, and loses the digits that a large count would multiply.
+        real, imaginary = np.outer(s.real, -2 * self.weights), np.outer(s.imag, -2 * self.weights)
+        moduli = np.log1p(real * (2 + real) + imaginary**2) @ self.counts
+        return -moduli / 4 - 0.5j * (np.arctan2(imaginary, 1 + real) @ self.counts) - self.shift * s
+
+    def saddle(self, low: float, high: float) -> tuple[float, float]:
+        """Roughly where the integrand over `s` is least between two singularities, and its width there."""
+        s = (low + high) / 2
+        for _ in range(200):
+            tilted = self.weights / (1 - 2 * s * self.weights)
+            slope = float(tilted @ self.counts) - self.shift - 1 / s
+            curvature = 2 * float(tilted**2 @ self.counts) + s**-2
+            if slope**2 < 0.01 * curvature:
+                break
+            low, high = (s, high) if slope < 0 else (low, s)
+            newton = s - slope / curvature
+            s = newton if low < newton < high else (low + high) / 2
+        return s, curvature**-0.5
+
+
+def mixture_tail(statistic: float, weights: Array, df: float | None = None) -> float:
+    """The probability that ``sum(weights * chi2(1))`` exceeds `statistic`.
+
+    With `df`, the sum is first divided by an independent ``chi2(df) / df``. The weights are positive.
+    """
+    weights, counts = np.unique(weights, return_counts=True)
+    weights, statistic = weights / weights[-1], statistic / weights[-1]
+    if math.isnan(statistic):
+        return math.nan
+    if statistic < 1e-30 or statistic > 1e100:
+        return float(statistic < 1)
+    is_upper = statistic > weights @ counts
+    if df is None:
+        variable = _Difference(weights, counts.astype(float), statistic)
+        lowest = -(counts.sum() + 2) / statistic
+    else:
+        variable = _Difference(np.append(weights, -statistic / df), np.append(counts, df), 0.0)
+        lowest = -df / (2 * statistic)
+    centre, width = variable.saddle(0, 0.5) if is_upper else variable.saddle(lowest, 0)
+    peak = variable.log_integrand(np.array([centre]))[0].real
+    if peak < -750:
+        return float(not is_upper)
+    integrals = (_integral(variable, centre, width, peak, lean) for lean in _LEANS)
+    integral = math.exp(peak) * next((value for value in integrals if value is not None), math.nan)
+    return integral if is_upper else 1 + integral
+
+
+def _integral(variable: _Difference, centre: float, width: float, peak: float, lean: float) -> float | None:
+    """The inversion integral along a hyperbola, over ``exp(peak)``. None if the integrand grows along it."""
+    total = -width / centre / 2  # the node on the real axis counts half
+    for nodes in _NODES:
+        sinh, cosh = np.sinh(nodes), np.cosh(nodes)
+        s = centre + width * (lean * (cosh - 1) + 1j * sinh)
+        logs = variable.log_integrand(s) - peak
+        # Once the integrand has vanished the contour can turn upright, and adds nothing more.
+        vanished = np.flatnonzero(logs.real < math.log(_NEGLIGIBLE))
+        used = slice(vanished[0] if len(vanished) else None)
+        if logs[used].real.max(initial=0) > 1:
+            return None
+        total += (np.exp(logs[used]) * width * ((lean * sinh + 1j * cosh) / s)[used]).imag.sum()
+        if len(vanished):
+            break
+    return total * _STEP / math.pi

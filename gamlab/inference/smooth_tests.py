@@ -1,0 +1,78 @@
+"""Tests that a smooth term is zero.
+
+Wood (2013), "On p-values for smooth components of an extended generalized additive model", Biometrika 100.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.design.design import Effect
+from gamlab.design.terms import SmoothTerm
+from gamlab.fitting.fitted import FittedModel
+from gamlab.inference.mixtures import mixture_tail
+from gamlab.inference.variance_tests import VarianceTests
+from gamlab.inference.wald import UNTESTABLE, TermTest, chi_squared_tail, term_test
+from gamlab.linalg import eigen
+
+#: Reference degrees of freedom this close to a whole number are that number.
+_ROUNDING = 1e-7
+#: A direction with less than this share of a term's largest standard deviation has been constrained away.
+_NEGLIGIBLE = 1e-7
+
+
+def smooth_tests(model: FittedModel) -> list[TermTest]:
+    """The test of each smooth term. That of a locally smoothed term is of its nonlinear part."""
+    fit, variance_tests, tests = model.fit, VarianceTests(model), []
+    for effect, owners in zip(model.design.smooth, fit.smoothing.owners, strict=True):
+        assert isinstance(effect.term, SmoothTerm)
+        if curve := fit.curves.get(effect.label):
+            tests.append(TermTest(*curve.test(fit.scale, model.test_df)))
+        elif effect.term.null_dimension == 0 and owners and fit.smoothing.values[list(owners)].all():
+            tests.append(variance_tests.of(effect))
+        else:
+            tests.append(_wald_test(model, effect))
+    return tests
+
+
+def _wald_test(model: FittedModel, effect: Effect) -> TermTest:
+    """A Wald test of the term's values, at a rank that need not be whole."""
+    scores, df_resid = _principal_scores(model, effect), model.test_df
+    if not len(scores):
+        return UNTESTABLE
+    rank = min(max(float(model.fit.edf1[effect.columns].sum()), 1), len(scores))
+    whole = math.floor(rank + _ROUNDING)
+    part, statistic = rank - whole, scores[:whole] @ scores[:whole]
+    if part < _ROUNDING:
+        return term_test(statistic, whole, chi_squared_tail(statistic, whole, df_resid), df_resid)
+
+    statistic += part * scores[whole] ** 2
+    cross = math.sqrt(2 * part * (1 - part)) * scores[whole - 1] * scores[whole]
+    gap = math.sqrt(1 - part**2)
+    weights = np.array([1.0] * (whole - 1) + [(1 + part + gap) / 2, (1 + part - gap) / 2])
+    df = None if df_resid is None else max(round(df_resid), 1)
+    # The sign of the cross term is arbitrary, so the p-value averages over both.
+    p_value = (
+        mixture_tail(statistic + cross, weights, df) + mixture_tail(statistic - cross, weights, df)
+    ) / 2
+    return term_test(statistic + cross, rank, p_value, df_resid)
+
+
+def _principal_scores(model: FittedModel, effect: Effect) -> Array:
+    """The z-scores of the principal components of the term's weighted values, the most variable first."""
+    fit = model.fit
+    gram = fit.information.block(effect.columns)
+    norms = np.sqrt(np.abs(gram.diagonal()))
+    norms[norms == 0] = 1
+    values, vectors = eigen(gram / norms / norms[:, None])
+    factor = (vectors * np.sqrt(np.maximum(values, 0))).T * norms
+    components, deviations, _ = np.linalg.svd(
+        factor @ fit.covariance.root[effect.columns], full_matrices=False
+    )
+    rank = int((deviations > _NEGLIGIBLE * deviations[0]).sum())
+    loadings = components[:, :rank].T @ factor
+    signs = np.copysign(1, loadings[:, 0])  # as mgcv signs them
+    return signs * (loadings @ fit.coefficients[effect.columns]) / deviations[:rank]

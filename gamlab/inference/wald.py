@@ -1,0 +1,56 @@
+"""Wald tests of parametric terms and of linear hypotheses."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+from scipy.linalg import lapack
+
+from gamlab.arrays import Array
+from gamlab.design.design import Effect
+from gamlab.fitting.fitted import FittedModel
+from gamlab.linalg import triangle
+
+
+class TermTest(NamedTuple):
+    """A test that a term is zero. The statistic is F, or chi-squared if the scale is known."""
+
+    ref_df: float
+    statistic: float
+    p_value: float
+
+
+UNTESTABLE = TermTest(0.0, math.nan, math.nan)
+
+
+def chi_squared_tail(statistic: float, df: float, df_resid: float | None) -> float:
+    """The p-value of a chi-squared statistic or, given `df_resid`, of the F statistic ``statistic / df``."""
+    return float(
+        special.chdtrc(df, statistic) if df_resid is None else special.fdtrc(df, df_resid, statistic / df)
+    )
+
+
+def term_test(chi_squared: float, df: float, p_value: float, df_resid: float | None) -> TermTest:
+    return TermTest(float(df), float(chi_squared if df_resid is None else chi_squared / df), float(p_value))
+
+
+def estimable_columns(model: FittedModel, effect: Effect) -> Array:
+    return effect.columns.start + np.flatnonzero(~model.fit.aliased[effect.columns])
+
+
+def standardized(root: Array, values: Array) -> Array:
+    """Uncorrelated combinations, of unit variance, of values whose covariance is ``root @ root.T``."""
+    return lapack.dtrtrs(triangle(root.T), values, trans=1)[0]
+
+
+def parametric_test(model: FittedModel, effect: Effect) -> TermTest:
+    """The test that all of a term's estimable coefficients are zero."""
+    columns = estimable_columns(model, effect)
+    if not len(columns):
+        return UNTESTABLE
+    scores = standardized(model.fit.covariance.root[columns], model.fit.coefficients[columns])
+    statistic, df = scores @ scores, len(columns)
+    return term_test(statistic, df, chi_squared_tail(statistic, df, model.test_df), model.test_df)

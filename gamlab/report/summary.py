@@ -1,0 +1,172 @@
+"""The summary of a fitted model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from gamlab.design.parametric import ParametricTerm
+from gamlab.fitting.fitted import FittedModel
+from gamlab.inference import statistics
+from gamlab.report import table
+from gamlab.report.findings import PARAMETRIC_COLUMNS, SMOOTH_COLUMNS, Findings
+from gamlab.report.notes import notes
+from gamlab.report.numbers import fixed, listing, p_value, significant
+from gamlab.report.table import Fact, Report, Row, Table
+
+_CLASSES = {
+    "LM": "Linear model",
+    "GLM": "Generalized linear model",
+    "AM": "Additive model",
+    "GAM": "Generalized additive model",
+    "PLM": "Partially linear model",
+    "GPLM": "Generalized partially linear model",
+    "GPLPAM": "Generalized partially linear partially additive model",
+}
+_ALGORITHMS = {"pirls": "penalized IRLS", "backfit": "backfitting"}
+
+
+class Summary:
+    """A model's report. It prints as text, and displays as HTML in a notebook.
+
+    Attributes
+    ----------
+    notes : list of str
+        What needs attention.
+    """
+
+    def __init__(self, model: FittedModel) -> None:
+        self._findings = findings = Findings.of(model)
+        self._figures = list(_figures(model))
+        self.notes = notes(findings)
+
+    @cached_property
+    def parametric(self) -> pd.DataFrame:
+        """By coefficient: `estimate`, `std_error`, `statistic` (t or z), `p_value` and its term's `vif`."""
+        values = self._findings.parametric
+        names = self._findings.model.design.names[: len(values)]
+        return pd.DataFrame(values, list(names), list(PARAMETRIC_COLUMNS), copy=True)
+
+    @cached_property
+    def smooth(self) -> pd.DataFrame:
+        """By term: `edf`, `ref_df`, `statistic` (F or chi-squared), `p_value` and the worst `concurvity`."""
+        labels = [effect.label for effect in self._findings.model.design.smooth]
+        return pd.DataFrame(self._findings.smooth, labels, list(SMOOTH_COLUMNS), copy=True)
+
+    def as_text(self) -> str:
+        """The report as plain text, at most 100 columns wide."""
+        return table.as_text(self._report())
+
+    def as_html(self) -> str:
+        """The report as a fragment of HTML."""
+        return table.as_html(self._report())
+
+    def as_latex(self) -> str:
+        """The report as LaTeX, for a document that uses the booktabs package."""
+        return table.as_latex(self._report())
+
+    __str__ = __repr__ = as_text
+    _repr_html_ = as_html
+
+    def _report(self) -> Report:
+        model = self._findings.model
+        is_known = model.test_df is None
+        tables = [
+            Table(
+                ("Parametric terms", "Estimate", "Std. error", "z" if is_known else "t", "p-value", "VIF"),
+                list(_parametric_rows(self._findings)),
+            ),
+            Table(
+                ("Smooth terms", "edf", "Ref. df", "Chi-sq" if is_known else "F", "p-value", "Concurvity"),
+                list(_smooth_rows(self._findings)),
+            ),
+        ]
+        name = statistics.model_class(model)
+        title = f"{_CLASSES[name]} ({name})"
+        return Report(
+            title, list(_facts(model)), [one for one in tables if one.rows], self._figures, self.notes
+        )
+
+
+def _facts(model: FittedModel) -> Iterator[Fact]:
+    fit, counts, formulas = model.fit, model.counts, model.spec.formulas
+    for position, formula in enumerate(formulas):
+        yield "" if position else "Formula", " ".join(formula.split())
+    links = dict.fromkeys(link.name for link in fit.family.links)
+    yield "Family", f"{fit.family.label}, {' and '.join(links)} link{'s' * (len(links) > 1)}"
+    if (event := fit.family.event(model.response)) is not None:
+        yield "Event", f"{model.response.name} = {event}"
+    if categories := fit.family.categories(model.response):
+        yield "Categories", listing(map(str, categories), 20)
+    yield "Method", _method(model)
+    reasons = {"missing values": counts.missing, "zero weight": counts.weightless}
+    dropped = [f"{count:,} dropped for {reason}" for reason, count in reasons.items() if count]
+    yield "Rows", ", ".join([f"{counts.used:,} used", *dropped])
+    references: dict[str, Any] = {}
+    for effect in model.design.parametric:
+        assert isinstance(effect.term, ParametricTerm)
+        references |= effect.term.references
+    if references:
+        yield "Reference", ", ".join(f"{name} = {level}" for name, level in references.items())
+    if units := [
+        f"{name} in {column.unit}" for name, column in model.variables.columns.items() if column.unit
+    ]:
+        yield "Units", ", ".join(units)
+
+
+def _method(model: FittedModel) -> str:
+    fit = model.fit
+    if fit.algorithm == "pirls" and not len(fit.smoothing.values):
+        return f"{fit.method}, by {'least squares' if fit.family.is_least_squares else 'IRLS'}"
+    if fit.algorithm == "backfit" and not fit.smoothing.is_free.any():
+        return "backfitting"
+    return f"{fit.method}, by {_ALGORITHMS[fit.algorithm]}"
+
+
+def _marked(model: FittedModel, label: str, p: float) -> str:
+    return p_value(p) + "!" * (label in model.figures.get("separated", ()))
+
+
+def _parametric_rows(findings: Findings) -> Iterator[Row]:
+    """A term's VIF stands on its first row only."""
+    model, rows = findings.model, findings.parametric.tolist()
+    for effect in model.design.parametric:
+        is_first = True
+        for column in range(effect.columns.start, effect.columns.stop):
+            name, (estimate, error, statistic, p, vif) = model.design.names[column], rows[column]
+            if model.fit.aliased[column]:
+                yield name, "not estimable", "", "", "", ""
+                continue
+            test = fixed(statistic), _marked(model, effect.label, p)
+            yield name, significant(estimate), significant(error), *test, fixed(vif) * is_first
+            is_first = False
+
+
+def _smooth_rows(findings: Findings) -> Iterator[Row]:
+    model = findings.model
+    for effect, (edf, ref_df, statistic, p, worst) in zip(
+        model.design.smooth, findings.smooth.tolist(), strict=True
+    ):
+        test = fixed(ref_df, 3), fixed(statistic), _marked(model, effect.label, p)
+        yield effect.label, fixed(edf, 3), *test, fixed(worst)
+
+
+def _figures(model: FittedModel) -> Iterator[Fact]:
+    """The measures of fit that the family has."""
+    fit, explained = model.fit, fixed(100 * statistics.deviance_explained(model), 1)
+    likelihood, df = statistics.log_likelihood(model), statistics.likelihood_df(model)
+    figures = {
+        "Adjusted R-squared": fixed(statistics.adjusted_rsquared(model), 3),
+        "Deviance explained": explained and explained + "%",
+        "Scale" if model.test_df is not None else "Scale (known)": significant(fit.scale, 5),
+        "Residual df": fixed(model.df_resid),
+        "Log likelihood": fixed(likelihood),
+        "AIC": fixed(2 * (df - likelihood)),
+        "BIC": fixed(math.log(model.counts.used) * df - 2 * likelihood),
+        f"{fit.method} score": significant(fit.criterion, 6),
+    }
+    return ((name, value) for name, value in figures.items() if value)
