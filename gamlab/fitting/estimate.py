@@ -5,10 +5,12 @@ from __future__ import annotations
 from gamlab.blocks.survey import Survey
 from gamlab.design.build import build_design
 from gamlab.design.variables import Training
-from gamlab.errors import ConvergenceWarning, GamlabError, warn
+from gamlab.errors import ConvergenceWarning, GamlabError, SeparationWarning, warn
 from gamlab.fitting.fitted import FittedModel, RowCounts
 from gamlab.fitting.penalized import Estimates, PenalizedFit
+from gamlab.fitting.separation import separated_terms
 from gamlab.fitting.settings import Settings
+from gamlab.progress import progress_bar
 from gamlab.threads import single_blas
 
 
@@ -18,7 +20,7 @@ def fit_model(training: Training, settings: Settings) -> FittedModel:
     # The model outlives the call, and must not change when the user later edits the data.
     frames = training.frames.map(lambda frame: frame.copy())
     response = training.variables[spec.response]
-    with single_blas:
+    with single_blas, progress_bar(description="Fitting", unit="pass") as progress:
         family = settings.family.prepare(frames, response)
         if (count := family.n_predictors) != len(spec.predictors):
             raise GamlabError(
@@ -34,8 +36,16 @@ def fit_model(training: Training, settings: Settings) -> FittedModel:
             select=settings.select,
             allow_tail=settings.method != "GCV.Cp",
         )
-        fitter = PenalizedFit(design, survey, family, response, settings)
+        fitter = PenalizedFit(design, survey, family, response, settings, progress)
         estimates: Estimates = fitter.estimates(fitter.search())
+        separated = separated_terms(*estimates)
+    if separated:
+        warn(
+            f"Separation: {', '.join(separated)} can predict some responses perfectly, so the estimates run off "
+            "to infinity and their tests are unreliable. Merge levels, drop the term, or penalize it with "
+            'ridge() or s(..., bs="re").',
+            SeparationWarning,
+        )
     if not estimates.fit.converged:
         warn(
             "The fit did not converge, so its estimates may be off. Simplify the model, or try another link "
@@ -43,6 +53,7 @@ def fit_model(training: Training, settings: Settings) -> FittedModel:
             ConvergenceWarning,
         )
     counts = RowCounts(training.rows, training.dropped_missing, training.dropped_zero_weight)
+    design, fit, rows = estimates
     return FittedModel(
-        spec, training.variables, settings, estimates.design, estimates.fit, counts, estimates.training
+        spec, training.variables, settings, design, fit, counts, rows, {"separated": separated}
     )

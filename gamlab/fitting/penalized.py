@@ -27,6 +27,7 @@ from gamlab.fitting.uncertainty import (
     trace_of_product,
 )
 from gamlab.linalg import Covariance, invert
+from gamlab.progress import Progress
 
 #: With more rows for each coefficient, the weights barely bend the criterion, and its local Hessian serves.
 EXACT_CURVATURE_ROWS = 200
@@ -44,7 +45,13 @@ class PenalizedFit:
     """One design on one set of rows. `search` finds the optimum, and `estimates` adds its uncertainty."""
 
     def __init__(
-        self, design: Design, survey: Survey, family: Family, response: Variable, settings: Settings
+        self,
+        design: Design,
+        survey: Survey,
+        family: Family,
+        response: Variable,
+        settings: Settings,
+        progress: Progress | None = None,
     ) -> None:
         self.criterion = Criterion(settings.method, settings.gamma, settings.known_scale, survey.size)
         self.smoothing = SmoothingParameters.of(design, settings.sp)
@@ -52,7 +59,12 @@ class PenalizedFit:
             matrix = design.matrix(survey)
             survey.forget_samples()
             self.problem = Problem(
-                matrix, survey.size, family, response, fisher=not self.criterion.is_likelihood
+                matrix,
+                survey.size,
+                family,
+                response,
+                fisher=not self.criterion.is_likelihood,
+                progress=progress,
             )
             self.coordinates = Coordinates(design, self.smoothing, self.problem.first_gram)
             aliased = self.coordinates.aliased
@@ -106,7 +118,9 @@ class PenalizedFit:
             scale = fletcher_scale(*pearson, criterion.rows, edf.sum())
         corrected, corrected_df = None, edf.sum()
         if criterion.is_likelihood and count:
-            corrected = corrected_covariance(inverse, scale, best, curvature, substitution)
+            corrected = corrected_covariance(
+                inverse, scale, best, curvature, substitution, family.n_predictors
+            )
             corrected_df = min(trace_of_product(corrected, gram) / scale, edf1.sum())
         values = self.smoothing.values.copy()
         values[self.smoothing.is_free] = np.exp(best.x[:count])

@@ -85,7 +85,8 @@ class Penalties:
             upper = np.where(
                 has_roots, np.maximum(np.minimum(upper, least + _STIFFEST_COUPLED), middle + 10), upper
             )
-        return least + _SOFTEST, middle, upper
+        # From a little on the wiggly side of the middle, the nearest minimum is most often the lowest.
+        return least + _SOFTEST, middle - 0.5, upper
 
     def times(self, weights: Array, coefficients: Array) -> Array:
         """Apply the penalties with these weights on the directions. Either argument may hold several rows."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from gamlab.data.partitions import Partitions
 from gamlab.families.base import Derivatives, Family, Observations
 from gamlab.fitting.differences import FamilyStencil
 from gamlab.linalg import Bordered, Substitution
+from gamlab.progress import Progress
 
 
 class Outcome(NamedTuple):
@@ -86,13 +88,21 @@ class Problem:
     coordinates: Substitution
 
     def __init__(
-        self, matrix: ModelMatrix, size: int, family: Family, response: Variable, *, fisher: bool
+        self,
+        matrix: ModelMatrix,
+        size: int,
+        family: Family,
+        response: Variable,
+        *,
+        fisher: bool,
+        progress: Progress | None = None,
     ) -> None:
         """With `fisher`, the criterion's trace uses Fisher's weights instead of Newton's."""
         self.size, self.family, self._stored = size, family, matrix.stored
+        self._progress = progress
         self._fisher = fisher and not family.is_canonical
         self._rows = matrix.parts.map(lambda part: _Rows(part, family.observe(part.frame, response)))
-        gram, target, self._mean_start = self._rows.total(lambda rows: _first_step(rows, family))
+        gram, target, self._mean_start = self._total(lambda rows: _first_step(rows, family))
         self.first_gram, self.first_target = (
             self._stored.inner_gram(gram),
             self._stored.inner_gradient(target),
@@ -114,7 +124,7 @@ class Problem:
             weights = family.scoring_weights(rows.observed, family.start(rows.observed))
             return rows.part.block().transposed_times(np.einsum("abi,b->ai", weights, level))
 
-        return self._gradient(self._rows.total(of_rows))
+        return self._gradient(self._total(of_rows))
 
     def expand(self, coefficients: Array, family: Family, spread: Bordered | None = None) -> Expansion | None:
         """Expand the loss, with its sensitivity if given a `spread`. None if the predictors are invalid."""
@@ -139,7 +149,7 @@ class Problem:
                 and _sensitivity(block, Outcome(rows.observed, eta), family, at, stored_spread, fisher),
             )
 
-        loss, gradient, gram, information, sensitivity = self._rows.total(of_rows)
+        loss, gradient, gram, information, sensitivity = self._total(of_rows)
         if loss == np.inf or not np.isfinite(gradient).all():
             return None
         hessian = self._constant_gram or self._gram(gram)
@@ -158,7 +168,7 @@ class Problem:
             at = family.derivatives(rows.observed, eta) if len(family.free_params) else None
             return _sensitivity(block, Outcome(rows.observed, eta), family, at, stored_spread, fisher)
 
-        return replace(point, sensitivity=self._sensitivity(self._rows.total(of_rows)))
+        return replace(point, sensitivity=self._sensitivity(self._total(of_rows)))
 
     def scoring_gram(self, point: Expansion) -> Bordered:
         """A cross-product that is never indefinite, and that grows near the edge of the means' range."""
@@ -177,12 +187,12 @@ class Problem:
             block, eta = rows.predictors(stored)
             return block.gram(weights(rows.observed, eta))
 
-        return self._stored.inner_gram(self._rows.total(of_rows))
+        return self._stored.inner_gram(self._total(of_rows))
 
     def saturated(self, family: Family, scale: float) -> tuple[float, Array, Array]:
         """The saturated log likelihood, with its gradient and Hessian in the family's parameters and log scale."""
         stencil = FamilyStencil(family)
-        values = self._rows.total(
+        values = self._total(
             lambda rows: np.array([one.saturated(rows.observed, scale) for one in stencil.all])
         )
         slopes, centre = stencil.gradient(values[1:]), values[0]
@@ -194,6 +204,12 @@ class Problem:
     def outcomes(self, coefficients: Array) -> Partitions[Outcome]:
         stored = self._coefficients(coefficients)
         return self._rows.map(lambda rows: Outcome(rows.observed, rows.predictors(stored)[1]))
+
+    def _total(self, of_rows: Callable[[_Rows], Any]) -> Any:
+        total = self._rows.total(of_rows)
+        if self._progress:
+            self._progress.update()
+        return total
 
     def _coefficients(self, fitting: Array) -> Array:
         return self._stored.outer(self.coordinates.outer(fitting))

@@ -49,15 +49,17 @@ def _profile(
     shrinkage = np.minimum(np.maximum(shrinkage, 1e-14), 1 - 1e-14)
     odds = np.log(1 / shrinkage[[-1, 0]] - 1) + [np.log(_MARGIN), -np.log(_MARGIN)]
     shifts = odds[0] + (odds[1] - odds[0]) * _GRID
-    added = np.expm1(shifts)[:, None]
-    gains = added / (1 + added * shrinkage)
+    factors = np.exp(shifts)[:, None]
+    gains = (factors - 1) / (1 - shrinkage + factors * shrinkage)
     sizes = (weights * penalties.along_directions(solution.coefficients)[directions]) @ axes
     if criterion.is_likelihood:
         if at.traced is not solution.inverse:
             root = weights[:, None] * penalties.along_directions(at.traced.root)[directions]
             shrinkage = np.clip(eigen(root @ root.T)[0], 0, 1 - 1e-14)
         shares = solution.penalty.shares(j, directions)
-        determinants = np.log((1 + added * shrinkage) / (1 + added * shares)).sum(axis=1)
+        determinants = np.log((1 - shrinkage + factors * shrinkage) / (1 - shares + factors * shares)).sum(
+            axis=1
+        )
         misfit = np.maximum(gains @ sizes**2 / (at.scale * criterion.rows), -1 + 1e-12)
         misfit = misfit if criterion.scale else np.log1p(misfit)
         return shifts, (criterion.rows * misfit / criterion.gamma + determinants) / 2
@@ -65,7 +67,10 @@ def _profile(
     moves = solution.inverse.root @ (root.T @ axes)
     curvature = moves.T @ (local.point.hessian @ moves)
     steps, edf = gains * sizes, -gains @ curvature.diagonal()
-    misfit = steps @ (solution.penalty.times(solution.coefficients) @ moves) + ((steps @ curvature) * steps).sum(1) / 2
+    misfit = (
+        steps @ (solution.penalty.times(solution.coefficients) @ moves)
+        + ((steps @ curvature) * steps).sum(1) / 2
+    )
     if criterion.scale:
         return shifts, misfit / criterion.scale + criterion.gamma * edf
     loss = max(solution.loss, local.floor)

@@ -33,7 +33,7 @@ MAX_ITERATIONS = 100
 TOLERANCE = 1e-6
 MAX_RIVALS = 10
 #: Another minimum must be lower by this much to be taken.
-WORTHWHILE = 1e-3
+WORTHWHILE = 0.01
 #: The expansion in a family's own parameters is trusted this far.
 FAMILY_RADIUS = 1.5
 #: After this many steps, the curvature that the local criterion lacks is worth its passes.
@@ -100,7 +100,9 @@ class Selection:
     def _better_rival(self, optimum: Optimum) -> Optimum | None:
         """A lower minimum in another valley, if the local criterion shows one."""
         local, best = optimum.state.local, optimum.best
-        for start in () if optimum.state.point.on_boundary else rival_starts(local, best, self.lower, self.upper):
+        for start in (
+            () if optimum.state.point.on_boundary else rival_starts(local, best, self.lower, self.upper)
+        ):
             if not (there := local(start)):
                 continue
             goal = self._goal(State(local, there, True), math.inf, None)

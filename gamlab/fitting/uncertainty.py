@@ -13,6 +13,8 @@ from gamlab.linalg import Bordered, Covariance, Substitution, eigen, row_squares
 
 #: mgcv's prior precision on the log smoothing parameters, in the second-order term of the correction.
 _PRIOR_PRECISION = 0.1
+#: The value that reproduces its AIC for families with several predictors.
+_JOINT_PRIOR_PRECISION = 0.02
 
 
 def degrees_of_freedom(inverse: Covariance, penalty: Penalty) -> tuple[Array, Array]:
@@ -39,14 +41,20 @@ def full_curvature(at: Evaluation, missing: Array | float) -> Array:
 
 
 def corrected_covariance(
-    inverse: Covariance, scale: float, at: Evaluation, curvature: Array, coordinates: Substitution
+    inverse: Covariance,
+    scale: float,
+    at: Evaluation,
+    curvature: Array,
+    coordinates: Substitution,
+    predictors: int,
 ) -> Covariance:
     """The covariance that allows for estimated smoothing parameters (Wood, Pya and Säfken, 2016)."""
     solution = at.solution
     values, vectors = eigen(curvature)
     precise = values > FLAT / 10
     first_order = solution.jacobian.T @ (vectors[: len(at.x), precise] / np.sqrt(values[precise]))
-    spreads = vectors[: len(solution.penalty.parts)] / np.sqrt(np.maximum(values, 0) + _PRIOR_PRECISION)
+    prior = _PRIOR_PRECISION if predictors == 1 else _JOINT_PRIOR_PRECISION
+    spreads = vectors[: len(solution.penalty.parts)] / np.sqrt(np.maximum(values, 0) + prior)
     widened = _with_root_uncertainty(_triangular(inverse, coordinates), solution.penalty, spreads).scaled(
         scale
     )
