@@ -51,14 +51,16 @@ class Weighted(ABC):
     ----------
     weights : ndarray
         The weight of each row.
-    mass : ndarray
-        The total weight at each site.
     """
 
     def __init__(self, sites: Sites, weights: Array) -> None:
         self.sites = sites
         self.weights = weights
-        self.mass = sites.total(weights)
+
+    @cached_property
+    def mass(self) -> Array:
+        """The total weight at each site."""
+        return self.sites.total(self.weights)
 
     @abstractmethod
     def apply(self, y: Array) -> Array:

@@ -64,7 +64,7 @@ class LocalSmoother(Smoother):
         if rows < needed or self.sites.rows < 5**variables:
             warn(
                 f"With {variables} variables and {self.sites.rows} rows, the neighbourhoods "
-                f"of {self.method} are too empty to be local (a typical one weighs as much as {rows:.1f} rows). "
+                f"of {self.method} are too empty (a typical one weighs as much as {rows:.1f} rows). "
                 "Widen them, smooth over fewer variables, or add separate terms."
             )
 

@@ -168,7 +168,7 @@ class DirectFit(Linear):
 
     def curve(self, totals: Array) -> Curve:
         points = self.layout.points
-        return DirectCurve(*self.layout.frame(points), points, self.sites.counts, self.mass, totals)
+        return DirectCurve(*self.layout.frame(points), points, self.sites.counts.copy(), self.mass, totals)
 
 
 class VertexFit(Linear):

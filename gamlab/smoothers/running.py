@@ -168,8 +168,12 @@ class MedianFit(Nonlinear):
     def __init__(self, smoother: Median, weights: Array) -> None:
         super().__init__(smoother.sites, weights)
         self.smoother, self.sorted_weights = smoother, weights[smoother.order]
-        first_row = np.append(0, np.cumsum(self.sites.counts))
-        self.start, self.stop = (first_row[edge] for edge in smoother.windows)
+        self.start, self.stop = smoother.windows
+        if len(self.sites) == self.sites.rows:
+            self.mass = self.sorted_weights
+        else:
+            first_row = np.append(0, np.cumsum(self.sites.counts))
+            self.start, self.stop = first_row[self.start], first_row[self.stop]
 
     def linearized(self) -> Linear:
         return LineFit(self.sites, self.weights, self.smoother.windows, sloped=False)
@@ -193,7 +197,7 @@ class MedianFit(Nonlinear):
 
     def _fit(self, y: Array) -> Array:
         ordered = np.asarray(y, float)[self.smoother.order]
-        return self._medians(ordered, self.start, self.stop, np.full(len(self.sites), -1))
+        return self._medians(ordered, self.start, self.stop, np.broadcast_to(-1, len(self.sites)))
 
     def left_out_error(self, y: Array) -> float:
         ordered, counts = y[self.smoother.order], self.sites.counts

@@ -35,7 +35,7 @@ class Sites:
         codes = np.empty(len(x), np.intp)
         if is_first.all():
             codes[order] = np.arange(len(x))
-            return cls(ordered, np.ones(len(x), np.intp), codes)
+            return cls(ordered, np.broadcast_to(np.intp(1), len(x)), codes)
         codes[order] = np.cumsum(is_first) - 1
         starts = np.flatnonzero(is_first)
         return cls(ordered[starts], np.diff(starts, append=len(x)), codes)
@@ -88,7 +88,8 @@ class Sites:
 def centred_windows(centres: Array, size: int, rows: int) -> tuple[Array, Array]:
     """Ranges of `size` rows about each centre, moved inwards at the ends."""
     size = min(size, rows)
-    start = np.clip(centres - size // 2, 0, rows - size)
+    start = centres - size // 2
+    np.clip(start, 0, rows - size, out=start)
     return start, start + size
 
 

@@ -78,6 +78,24 @@ def test_knn_includes_ties():
     assert_allclose(smooth(x, y, "knn", w, k=10).fittedvalues, near @ y / near.sum(1), atol=1e-10)
 
 
+def test_weighted_median_minimizes_the_absolute_error():
+    rng = np.random.default_rng(2)
+    y, w = rng.normal(size=3000), rng.uniform(0.1, 3, 3000)
+    near, weights = (np.lib.stride_tricks.sliding_window_view(v, 7) for v in (y, w))
+    errors = (np.abs(near[:, :, None] - near[:, None]) * weights[:, None]).sum(axis=2)
+    expected = near[np.arange(len(near)), errors.argmin(axis=1)]
+    assert_allclose(smooth(np.arange(3000), y, "median", w, k=7).fittedvalues[3:-3], expected)
+
+
+def test_interpolated_loess_is_near_the_direct_fit():
+    x, y, _ = sample(4000)
+    fit = smooth(x, y, "loess", span=0.2).fittedvalues
+    for row in range(0, 4000, 400):
+        offset = x[:, 0] - x[row]
+        near = profile("tricube", np.abs(offset) / np.sort(np.abs(offset))[799])
+        assert fit[row] == pytest.approx(np.polyfit(offset, y, 2, w=np.sqrt(near))[-1], abs=1e-3)
+
+
 def test_spline_is_stable_on_many_skewed_values():
     x = np.random.default_rng(0).lognormal(0, 2, 50_000)
     fit = smooth(x, 2 * x + 1, df=6)
