@@ -1,7 +1,215 @@
-"""Effects as tidy frames, and their plots."""
+"""Effects as tidy frames, and draws from the fitted model."""
 
-from gamlab.results.base import Estimates
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamlab.arrays import Array
+from gamlab.data.frame import Frame
+from gamlab.data.rows import WEIGHTS
+from gamlab.data.source import as_partitions, column_names
+from gamlab.design.design import Effect
+from gamlab.errors import GamlabError
+from gamlab.fitting.fitted import FittedModel
+from gamlab.inference import simulation
+from gamlab.inference.effects import tidy
+from gamlab.inference.prediction import covariance_of, find_effects
+from gamlab.inference.requests import Request, check_choice, check_count
+from gamlab.results.base import numbered
+from gamlab.results.plots import Plots
+from gamlab.results.predictions import _names_needed, _over_rows
 
 
-class Effects(Estimates):
-    """Effects as tidy frames, and their plots."""
+class Effects(Plots):
+    """Effects as tidy frames, their plots, and draws from the fitted model."""
+
+    def smooth_estimates(
+        self,
+        terms: str | Iterable[str] | None = None,
+        *,
+        n: int | None = None,
+        at: Mapping[str, Any] | None = None,
+        scale: str = "link",
+        alpha: float = 0.05,
+        simultaneous: bool = False,
+        unconditional: bool = False,
+        seed: int | None = 0,
+    ) -> pd.DataFrame:
+        """Evaluate terms over the range of their covariates, with intervals.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            Labels of smooth or parametric terms. By default, every smooth.
+        n : int, optional
+            The points along each covariate: by default 100 for a curve and 40 for a surface.
+        at : dict, optional
+            By variable, a value or values to use in place of the grid.
+        scale : {"link", "response"}
+            The term's share of the linear predictor; or the mean response, with other variables at their mean
+            or commonest level, and with offsets and other random effects at zero.
+        alpha : float
+            One minus the confidence level.
+        simultaneous : bool
+            Whether each curve's intervals hold jointly at all its points, rather than one at a time.
+        unconditional : bool
+            Whether to allow for the uncertainty of the smoothing parameters.
+        seed : int or None
+            For the draws behind simultaneous intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``term``, a column for each covariate, ``estimate``, ``std_error``, ``lower`` and ``upper``.
+        """
+        request = Request.checked(
+            self.fitted, terms, n, at, alpha, simultaneous, unconditional, seed, scale=scale
+        )
+        return tidy(request.estimates())
+
+    def derivatives(
+        self,
+        terms: str | Iterable[str] | None = None,
+        *,
+        variable: str | None = None,
+        order: int = 1,
+        n: int | None = None,
+        at: Mapping[str, Any] | None = None,
+        alpha: float = 0.05,
+        simultaneous: bool = False,
+        unconditional: bool = False,
+        seed: int | None = 0,
+    ) -> pd.DataFrame:
+        """Find where terms rise and fall, on the scale of the linear predictor. Times count in days.
+
+        Parameters
+        ----------
+        terms, n, at, alpha, simultaneous, unconditional, seed
+            As in `smooth_estimates`.
+        variable : str, optional
+            The covariate to differentiate along. By default, each in turn.
+        order : {1, 2}
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns of `smooth_estimates`, with ``variable``, and ``sign``: 1 or -1 where the interval lies
+            above or below zero, and otherwise 0.
+        """
+        request = Request.checked(self.fitted, terms, n, at, alpha, simultaneous, unconditional, seed)
+        return tidy(request.derivatives(variable, order), with_sign=True)
+
+    def differences(
+        self,
+        terms: str | Iterable[str] | None = None,
+        *,
+        group_means: bool = True,
+        n: int | None = None,
+        at: Mapping[str, Any] | None = None,
+        alpha: float = 0.05,
+        simultaneous: bool = False,
+        unconditional: bool = False,
+        seed: int | None = 0,
+    ) -> pd.DataFrame:
+        """Compare the curves of each pair of levels, on the scale of the linear predictor.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            By default, every smooth with a factor ``by``, or with ``bs="fs"`` or ``"sz"``.
+        group_means : bool
+            Whether to add the factor's main effect or random intercept. Without it, only shapes are compared.
+        n, at, alpha, simultaneous, unconditional, seed
+            As in `smooth_estimates`. `at` may choose and order the levels.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The curve of ``level`` less that of ``reference``, both levels of ``factor``, with the columns of
+            `smooth_estimates` and the ``sign`` of `derivatives`.
+        """
+        request = Request.checked(self.fitted, terms, n, at, alpha, simultaneous, unconditional, seed)
+        return tidy(request.differences(group_means), with_sign=True)
+
+    def simulate(
+        self,
+        newdata: Any = None,
+        type: str = "response",
+        *,
+        draws: int = 100,
+        seed: int | None = None,
+        fixed_coefficients: bool = False,
+        unconditional: bool = False,
+        exclude: str | Iterable[str] | None = None,
+        offset: Any = None,
+        weights: Any = None,
+    ) -> pd.DataFrame:
+        """Draw coefficients from their normal posterior, and from those, means or new responses.
+
+        Parameters
+        ----------
+        newdata : DataFrame or dict, optional
+            By default, the training rows that were used.
+        type : {"response", "mean", "coefficients"}
+        draws : int
+        seed : int, optional
+            One seed gives the same coefficients under every `type`.
+        fixed_coefficients : bool
+            Whether to keep the coefficients at their estimates, as R's ``simulate`` does.
+        unconditional, exclude, offset, weights
+            As in `get_prediction`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For coefficients, a row for each draw. Otherwise the rows of `newdata`, with the columns ``draw_1``,
+            ``draw_2`` and so on; further means add ``draw_1.1``, as in `predict`. Binomial responses are
+            proportions, and categories are labels.
+        """
+        model = self.fitted
+        check_choice("type", type, ("response", "mean", "coefficients"))
+        check_count("draws", draws, 1, 1_000_000)
+        simulation.check_size(draws, model.design.size, "coefficients")
+        rng = np.random.default_rng(seed)
+        errors = covariance_of(model, unconditional).draw(rng, draws) * (not fixed_coefficients)
+        if type == "coefficients":
+            if any(argument is not None for argument in (newdata, exclude, offset, weights)):
+                raise GamlabError(
+                    "Coefficients do not depend on rows: leave out newdata, exclude, offset and weights."
+                )
+            index = pd.RangeIndex(1, draws + 1, name="draw")
+            return pd.DataFrame(self.params.to_numpy() + errors.T, index, list(model.design.names))
+        excluded = find_effects(model, () if exclude is None else exclude)
+        noise_seed = int(rng.integers(2**63)) if type == "response" else None
+        compute = partial(_drawn_frame, model.without_rows(), excluded, errors, noise_seed)
+        names = _names_needed(model, excluded, with_offset=True)
+        return _over_rows(model, newdata, names, offset, compute, _weights_of(model, newdata, weights))
+
+
+def _weights_of(model: FittedModel, newdata: Any, weights: Any) -> Any:
+    """The weights given, or else the name of the fit's column of weights if `newdata` has it."""
+    if weights is not None or newdata is None or WEIGHTS not in model.variables:
+        return weights
+    (source,) = model.variables[WEIGHTS].sources
+    return source if source in as_partitions(newdata).reduce(column_names, max) else None
+
+
+def _drawn_frame(
+    model: FittedModel, excluded: list[Effect], errors: Array, noise_seed: int | None, frame: Frame
+) -> pd.DataFrame:
+    drawn = simulation.draw_rows(model, excluded, errors, frame, noise_seed)
+    names = [
+        numbered(f"draw_{draw + 1}", column)
+        for column in range(len(drawn))
+        for draw in range(errors.shape[1])
+    ]
+    values = drawn[0] if len(drawn) == 1 else np.hstack(list(drawn))
+    if noise_seed is not None and (categories := model.fit.family.categories(model.response)):
+        labels = np.array(categories)[np.nan_to_num(values).astype(np.intp)]
+        return pd.DataFrame(labels, frame.index, names).where(np.isfinite(values))
+    return pd.DataFrame(values, frame.index, names, copy=False)

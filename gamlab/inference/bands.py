@@ -1,0 +1,117 @@
+"""Estimates that are linear in the coefficients, with pointwise or simultaneous intervals."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from gamlab.arrays import Array
+from gamlab.data.frame import Frame
+from gamlab.design.design import Effect
+from gamlab.fitting.fitted import FittedModel
+from gamlab.inference.prediction import TERM_ENTRIES
+from gamlab.inference.reference import critical_value
+from gamlab.linalg import Covariance, triangle
+
+#: A band's critical value comes from this many draws: the fewer, the more points it has.
+_LEAST_DRAWS, _MOST_DRAWS, _DRAWN_VALUES = 2_000, 10_000, 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """Estimates whose errors are ``rows @ (errors of the coefficients)``.
+
+    The rows are sparse, so the cost of a random effect is linear in its levels. A local smoother's values
+    are its own, and its rows are those of the spline that stands in for it.
+    """
+
+    values: Array
+    rows: Any
+
+    def __add__(self, other: Linear) -> Linear:
+        return Linear(self.values + other.values, self.rows + other.rows)
+
+    def __sub__(self, other: Linear) -> Linear:
+        return Linear(self.values - other.values, self.rows - other.rows)
+
+    def __mul__(self, factor: float) -> Linear:
+        return Linear(self.values * factor, self.rows * factor)
+
+
+def sum_of(model: FittedModel, effects: Iterable[Effect], frame: Frame) -> Linear:
+    """The sum of some terms at each row."""
+    total = Linear(np.zeros(len(frame)), csr_array((len(frame), model.design.size)))
+    for effect in effects:
+        rows, curve = _rows(effect, frame, model.design.size), model.fit.curves.get(effect.label)
+        total += Linear(curve.values(frame) if curve else rows @ model.fit.coefficients, rows)
+    return total
+
+
+def _rows(effect: Effect, frame: Frame, size: int) -> Any:
+    """A term's columns, in their place among all `size`."""
+    starts = np.full(len(frame), effect.columns.start)
+    is_used = np.ones(len(frame), dtype=bool)
+    smooth = effect.smooth
+    if smooth and (grouping := smooth.component.grouping) and grouping.coding is None:
+        earlier = effect.size * smooth.terms.index(effect.term)
+        starts += grouping.codes(frame).astype(np.intp) * smooth.component.width - earlier
+        is_used = (starts >= effect.columns.start) & (starts < effect.columns.stop)
+        if not is_used.any():
+            return csr_array((len(frame), size))
+        block = replace(smooth.component, grouping=None).rows(frame.take(is_used))
+    else:
+        block = effect.rows(frame)
+    rows, columns = np.nonzero(block)
+    positions = np.flatnonzero(is_used)[rows]
+    return csr_array((block[rows, columns], (positions, starts[positions] + columns)), (len(frame), size))
+
+
+@dataclass(frozen=True, eq=False)
+class Confidence:
+    """What intervals to form. `df` is that of the scale's estimate, or None if the scale is known."""
+
+    covariance: Covariance
+    df: float | None
+    alpha: float = 0.05
+    simultaneous: bool = False
+    seed: int | None = 0
+
+    def errors(self, rows: Any, run: int) -> tuple[Array, Array]:
+        """Standard errors, and how many of them the intervals reach. Each `run` of rows has its own band."""
+        errors = np.zeros(rows.shape[0])
+        reach = np.full(len(errors), critical_value(self.alpha, self.df))
+        for start in range(0, len(errors), run):
+            own = slice(start, start + run)
+            loadings, covariance = self._marginal(rows[own])
+            errors[own] = np.sqrt(covariance.quadratic(loadings))
+            if self.simultaneous and np.count_nonzero(errors[own]) > 1:
+                reach[own] = max(reach[start], self._band_reach(loadings, covariance, errors[own]))
+        return errors, reach
+
+    def _marginal(self, rows: Any) -> tuple[Any, Covariance]:
+        """The columns that the rows touch, and the covariance of those coefficients alone."""
+        used, head = np.unique(rows.indices), self.covariance.head
+        root, rows = self.covariance.root[used], rows[:, used]
+        if 0 < len(used) < root.shape[1]:
+            root = triangle(root.T).T
+        if rows.nnz > rows.shape[0] * len(used) / 10:
+            rows = rows.toarray()
+        return rows, Covariance(root, self.covariance.tail[used[used >= head] - head])
+
+    def _band_reach(self, rows: Any, covariance: Covariance, errors: Array) -> float:
+        """A quantile of the largest standardized error among draws from the posterior."""
+        rng = np.random.default_rng(self.seed)
+        draws = int(np.clip(_DRAWN_VALUES // len(errors), _LEAST_DRAWS, _MOST_DRAWS))
+        batch = int(np.clip(TERM_ENTRIES // max(rows.shape), 1, draws))
+        # At a point constraint, both the error and its draws are rounding noise.
+        scaled = rows * (1 / np.where(errors > 1e-9 * errors.max(), errors, np.inf))[:, None]
+        largest = np.concatenate(
+            [np.abs(scaled @ covariance.draw(rng, batch)).max(axis=0) for _ in range(-(-draws // batch))]
+        )
+        if self.df is not None:
+            largest /= np.sqrt(rng.chisquare(self.df, len(largest)) / self.df)
+        return float(np.quantile(largest, 1 - self.alpha))

@@ -1,0 +1,228 @@
+"""Terms, their derivatives and their differences between levels, on grids."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import combinations
+from math import prod
+from operator import add
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import diags_array, eye_array
+
+from gamlab.arrays import Array
+from gamlab.data.columns import Column
+from gamlab.design.design import Effect
+from gamlab.errors import GamlabError
+from gamlab.families.categorical import CategoricalFamily
+from gamlab.fitting.fitted import FittedModel
+from gamlab.inference import grids, intervals
+from gamlab.inference.bands import Confidence, Linear, sum_of
+from gamlab.inference.grids import Points
+from gamlab.inference.views import CATEGORY, View
+
+FIGURES = ("estimate", "std_error", "lower", "upper")
+MAX_PAIRS = 500
+
+#: By order, the weights of a central difference and its step as a share of the range.
+_STENCILS = {1: ({-1: -0.5, 1: 0.5}, 1e-5), 2: ({-1: 1.0, 0: -2.0, 1: 1.0}, 1e-3)}
+#: Local smoothers have steps and corners, whose own slopes say nothing of the trend.
+_LOCAL_STEP = 0.025
+
+
+@dataclass(frozen=True, eq=False)
+class EffectTable:
+    """Estimates and intervals at points. `notes` say, by column of the tidy frame, what was estimated."""
+
+    view: View
+    axes: tuple[Column, ...]
+    points: Points
+    figures: Points
+    notes: dict[str, object]
+
+    def take(self, rows: Array) -> EffectTable:
+        points, figures = (
+            {name: values[rows] for name, values in one.items()} for one in (self.points, self.figures)
+        )
+        return replace(self, points=points, figures=figures)
+
+    @property
+    def sign(self) -> Array:
+        """1 or -1 where the interval lies wholly above or below zero, and otherwise 0."""
+        return (self.figures["lower"] > 0).astype(int) - (self.figures["upper"] < 0)
+
+
+def tidy(tables: list[EffectTable], with_sign: bool = False) -> pd.DataFrame:
+    """One frame of all the tables, with a column for each axis of any."""
+    figures, frames = [*FIGURES, *["sign"] * with_sign], []
+    for table in tables:
+        columns = {"term": _labels(table), **table.notes}
+        for axis in table.axes:
+            name = "category" if axis.name == CATEGORY else axis.name
+            name = "coefficient" if table.view.lists_coefficients else name
+            while name in columns or name in figures:
+                name += "_"
+            columns[name] = grids.decode(axis, table.points[axis.name])
+        frames.append(
+            pd.DataFrame({**columns, **table.figures, **({"sign": table.sign} if with_sign else {})})
+        )
+    frame = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=["term", *figures])
+    return frame[[*(name for name in frame if name not in figures), *figures]]
+
+
+def _labels(table: EffectTable) -> str | list[str]:
+    view, effects = table.view, table.view.by_levels
+    if view.by not in table.points:
+        return view.label
+    return [effects[code].label if code in effects else view.label for code in table.points[view.by]]
+
+
+def term_at(model: FittedModel, view: View, points: Points) -> Linear:
+    """A view's sum of terms. Parametric ones are measured from the typical values of their numbers."""
+    if view.lists_coefficients:
+        (effect,) = view.effects
+        rows = eye_array(effect.size, model.design.size, k=effect.columns.start, format="csr")
+        return Linear(model.fit.coefficients[effect.columns], rows)
+    total = _sum_at(model, view.effects, points)
+    if view.is_smooth or not view.numbers:
+        return total
+    levels = {axis.name: points[axis.name] for axis in view.factors}
+    return total - _sum_at(model, view.effects, levels, len(total.values))
+
+
+def _sum_at(
+    model: FittedModel, effects: tuple[Effect, ...], points: Points, size: int | None = None
+) -> Linear:
+    names = dict.fromkeys(name for effect in effects for name in effect.variables)
+    return sum_of(model, effects, grids.frame_at(model.variables, points, names, size or grids.count(points)))
+
+
+def predictor_at(model: FittedModel, predictor: int, points: Points) -> Linear:
+    """A whole linear predictor without its offset, with other variables at their typical values."""
+    return _sum_at(model, tuple(one for one in model.design.effects if one.predictor == predictor), points)
+
+
+def term_table(model: FittedModel, view: View, ticks: Points, confidence: Confidence) -> EffectTable:
+    """A view on the scale of the linear predictor."""
+    points = grids.cross(ticks)
+    figures = _figures(term_at(model, view, points), confidence, _run(view, ticks))
+    return EffectTable(view, _axes(model, view, ticks), points, figures, {})
+
+
+def response_table(model: FittedModel, view: View, ticks: Points, confidence: Confidence) -> EffectTable:
+    """The mean response along a view's axes, or the probability of each category."""
+    family, points, axes = model.fit.family, grids.cross(ticks), _axes(model, view, ticks)
+    if isinstance(family, CategoricalFamily):
+        categories = grids.label_axis(CATEGORY, family.categories(model.response))
+        every = grids.cross({CATEGORY: np.arange(len(categories.levels or ())), **ticks})
+        return EffectTable(
+            view, (*axes, categories), every, _chances(model, points, confidence, _run(view, ticks)), {}
+        )
+    eta, link = predictor_at(model, view.predictor, points), family.links[view.predictor]
+    errors, reach = confidence.errors(eta.rows, _run(view, ticks))
+    if view.predictor == 0:
+        limits = intervals.mean_limits(family, eta.values, reach * errors)
+    else:
+        limits = np.sort([link.inverse(eta.values + side * reach * errors) for side in (-1, 1)], axis=0)
+    columns = link.inverse(eta.values), np.abs(link.inverse_deriv(eta.values)) * errors, *limits
+    return EffectTable(view, axes, points, dict(zip(FIGURES, columns, strict=True)), {})
+
+
+def _chances(model: FittedModel, points: Points, confidence: Confidence, run: int) -> Points:
+    family = model.fit.family
+    predictors = [predictor_at(model, index, points) for index in range(family.n_predictors)]
+    eta, columns = np.stack([predictor.values for predictor in predictors]), []
+    for chances, slopes in zip(family.mean(eta), family.mean_slope(eta), strict=True):
+        rows = reduce(
+            add, (diags_array(slope) @ one.rows for slope, one in zip(slopes, predictors, strict=True))
+        )
+        errors, reach = confidence.errors(rows.tocsr(), run)
+        columns.append([chances, errors, *intervals.chance_limits(chances, reach * errors)])
+    return dict(zip(FIGURES, np.hstack(columns), strict=True))
+
+
+def derivative_table(
+    model: FittedModel, view: View, ticks: Points, confidence: Confidence, along: Column, order: int
+) -> EffectTable:
+    """A view's first or second derivative along one axis, by central differences."""
+    weights, share = _STENCILS[order]
+    if any(effect.label in model.fit.curves for effect in view.effects):
+        share = _LOCAL_STEP
+    points, (low, high) = grids.cross(ticks), grids.span(along)
+    x, step = points[along.name], share * (high - low)
+    # Splines turn linear beyond the range, so a difference must not straddle its ends.
+    centre = np.where((x >= low) & (x <= high), np.clip(x, low + step, high - step), x)
+    parts = (
+        _sum_at(model, view.effects, points | {along.name: centre + shift * step}) * (weight / step**order)
+        for shift, weight in weights.items()
+    )
+    figures = _figures(reduce(add, parts), confidence, _run(view, ticks))
+    return EffectTable(view, _axes(model, view, ticks), points, figures, {"variable": along.name})
+
+
+def compared_factor(view: View) -> Column | None:
+    """The factor between whose levels a smooth's curves can be compared."""
+    if not (view.is_smooth and view.numbers and view.factors):
+        return None
+    return view.factors[-1] if view.by else view.factors[0]
+
+
+def difference_tables(
+    model: FittedModel, view: View, ticks: Points, confidence: Confidence, codes: Array, group_means: bool
+) -> list[EffectTable]:
+    """For each pair of the levels with these `codes`, the later one's curve less the earlier one's."""
+    factor = compared_factor(view)
+    assert factor and factor.levels
+    if not 1 <= (pairs := len(codes) * (len(codes) - 1) // 2) <= MAX_PAIRS:
+        raise GamlabError(
+            f"{view.label} has {pairs:,} pairs of levels to compare, and 1 to {MAX_PAIRS} are possible. "
+            f"Choose two or more with at={{{factor.name!r}: [...]}}."
+        )
+    ticks = {name: values for name, values in ticks.items() if name != factor.name}
+    points, axes = grids.cross(ticks), _axes(model, view, ticks)
+    effects = view.effects + (_level_means(model, view, factor) if group_means else ())
+    curves = {
+        code: _sum_at(model, effects, points | {factor.name: np.full(grids.count(points), code)})
+        for code in codes
+    }
+    return [
+        EffectTable(
+            view,
+            axes,
+            points,
+            _figures(curves[later] - curves[earlier], confidence, _run(view, ticks)),
+            {"factor": factor.name, "level": factor.levels[later], "reference": factor.levels[earlier]},
+        )
+        for earlier, later in combinations(codes, 2)
+    ]
+
+
+def _level_means(model: FittedModel, view: View, factor: Column) -> tuple[Effect, ...]:
+    """The terms of this factor alone: its main effect, or its random intercept."""
+    variables, sources = model.variables, model.variables[factor.name].sources
+    return tuple(
+        effect
+        for effect in model.design.effects
+        if effect.predictor == view.predictor
+        and effect.variables
+        and all(variables[name].levels and variables[name].sources == sources for name in effect.variables)
+    )
+
+
+def _axes(model: FittedModel, view: View, ticks: Points) -> tuple[Column, ...]:
+    own = {axis.name: axis for axis in view.axes if axis.name in ticks}
+    return (*own.values(), *(grids.axis_named(model.variables, name) for name in ticks if name not in own))
+
+
+def _run(view: View, ticks: Points) -> int:
+    """The points that one band covers: a curve or surface, or without one all the levels."""
+    curve = prod(len(ticks[axis.name]) for axis in view.numbers)
+    return curve if curve > 1 else prod(map(len, ticks.values()))
+
+
+def _figures(linear: Linear, confidence: Confidence, run: int) -> Points:
+    errors, reach = confidence.errors(linear.rows, run)
+    columns = linear.values, errors, linear.values - reach * errors, linear.values + reach * errors
+    return dict(zip(FIGURES, columns, strict=True))

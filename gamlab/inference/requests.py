@@ -1,0 +1,140 @@
+"""The arguments that effect frames and plots share, checked once."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from gamlab.data.values import listing
+from gamlab.errors import GamlabError
+from gamlab.fitting.fitted import FittedModel
+from gamlab.inference import effects, grids
+from gamlab.inference.bands import Confidence
+from gamlab.inference.effects import EffectTable
+from gamlab.inference.prediction import covariance_of, find_effects
+from gamlab.inference.reference import critical_value
+from gamlab.inference.views import View, read_at, ticks_of, views_of
+
+Terms = str | Iterable[str] | None
+
+
+def check_choice(argument: str, value: Any, choices: Collection[Any]) -> None:
+    if not isinstance(value, str | Integral) or value not in choices:
+        raise GamlabError(f"There is no {argument}={value!r}. Choose from {', '.join(map(repr, choices))}.")
+
+
+def check_count(argument: str, value: Any, least: int, most: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise GamlabError(f"{argument}= must be a whole number from {least} to {most:,}, not {value!r}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """Which views to evaluate, where, and with what intervals. `is_named` if the user chose the terms."""
+
+    model: FittedModel
+    views: list[View]
+    is_named: bool
+    n: int | None
+    at: grids.Points
+    on_response: bool
+    confidence: Confidence
+
+    @classmethod
+    def checked(
+        cls,
+        model: FittedModel,
+        terms: Terms,
+        n: int | None,
+        at: Mapping[str, Any] | None,
+        alpha: float,
+        simultaneous: bool,
+        unconditional: bool,
+        seed: int | None,
+        *,
+        scale: str = "link",
+        all_terms: bool = False,
+    ) -> Request:
+        """Read the user's arguments. Without `terms`, take the smooths, or with `all_terms` every term."""
+        check_choice("scale", scale, ("link", "response"))
+        critical_value(alpha, None)
+        if n is not None:
+            check_count("n", n, 2, grids.MAX_POINTS)
+        design, on_response = model.design, scale == "response"
+        chosen = (
+            (design.effects if all_terms else design.smooth) if terms is None else find_effects(model, terms)
+        )
+        views = views_of(model, chosen, on_response)
+        if terms is not None and not views:
+            raise GamlabError("terms= must name a term with a covariate. The intercept is in params.")
+        points = read_at(model, views, at, on_response)
+        _warn_of_extrapolation(model, points)
+        confidence = Confidence(covariance_of(model, unconditional), model.test_df, alpha, simultaneous, seed)
+        return cls(model, views, terms is not None, n, points, on_response, confidence)
+
+    def only(self, view: View, **changes: Any) -> Request:
+        return replace(self, views=[view], **changes)
+
+    def ticks(self, view: View) -> grids.Points:
+        return ticks_of(view, self.n, self.at, self.on_response)
+
+    def estimates(self) -> list[EffectTable]:
+        table = effects.response_table if self.on_response else effects.term_table
+        return [table(self.model, view, self.ticks(view), self.confidence) for view in self.views]
+
+    def derivatives(self, variable: str | None, order: int) -> list[EffectTable]:
+        check_choice("order", order, (1, 2))
+        tables = []
+        for view in self.views:
+            axes = [
+                axis for axis in view.numbers if variable in (None, axis.name) and np.ptp(grids.span(axis))
+            ]
+            if self.is_named and not axes:
+                wanted = "no numeric covariate" if variable is None else f"no covariate {variable!r}"
+                raise GamlabError(f"{view.label} has {wanted} to take a derivative along.")
+            tables += [
+                effects.derivative_table(self.model, view, self.ticks(view), self.confidence, axis, order)
+                for axis in axes
+            ]
+        if variable is not None and not tables:
+            known = list(dict.fromkeys(axis.name for view in self.views for axis in view.numbers))
+            raise GamlabError(
+                f"No smooth has the covariate {variable!r}. They have {listing(known) or 'none'}."
+            )
+        return tables
+
+    def differences(self, group_means: bool) -> list[EffectTable]:
+        tables = []
+        for view in self.views:
+            factor = effects.compared_factor(view)
+            if factor and view.is_whole:
+                codes = self.at.get(factor.name, np.arange(len(factor.levels or ())))
+                at = {name: values for name, values in self.at.items() if name != factor.name}
+                ticks = ticks_of(view, self.n, at)
+                tables += effects.difference_tables(
+                    self.model, view, ticks, self.confidence, codes, group_means
+                )
+            elif self.is_named:
+                raise GamlabError(
+                    f"{view.label} is not a set of curves to compare. Name a smooth with a factor by=, without "
+                    'a level, or one with bs="fs" or "sz". Choose levels with at=.'
+                )
+        if not tables:
+            raise GamlabError(
+                'The model has no curves to compare: no smooth has a factor by=, or bs="fs" or "sz".'
+            )
+        return tables
+
+
+def _warn_of_extrapolation(model: FittedModel, at: grids.Points) -> None:
+    variables = model.variables
+    size = max(map(len, at.values()), default=0)
+    points = {name: np.resize(values, size) for name, values in at.items() if name in variables}
+    watched = [name for name, bounds in variables.curves.items() if not points.keys().isdisjoint(bounds)]
+    if watched:
+        names = [*watched, *(bound for name in watched for bound in variables.curves[name])]
+        variables.warn_of_extrapolation(grids.frame_at(variables, points, names, size))

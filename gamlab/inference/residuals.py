@@ -1,0 +1,60 @@
+"""Residuals for plots, and what they would look like if the model were true."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from gamlab.arrays import Array
+from gamlab.families.base import Observations
+from gamlab.families.classical import Quasi
+from gamlab.fitting.fitted import Fit
+from gamlab.fitting.problem import Outcome
+
+_NORMAL_SAMPLES, _MODEL_SAMPLES = 400, 100
+#: Probabilities nearer to zero or one than this are lost in rounding.
+_TAIL = 1e-15
+
+
+def scaled_residuals(fit: Fit, outcome: Outcome, kind: str, rng: np.random.Generator) -> Array:
+    """Deviance or Pearson residuals at unit scale, or quantile residuals (Dunn and Smyth 1996).
+
+    Where the distribution function jumps, a quantile residual falls at random within the jump.
+    """
+    family, (observed, eta) = fit.family, outcome
+    if kind != "quantile" or (family.is_least_squares and not isinstance(family, Quasi)):
+        residuals = family.residuals(observed, eta, "pearson" if kind == "quantile" else kind)
+        return residuals / (np.sqrt(fit.scale) or 1)
+    chances = family.cdf(observed.y, eta, observed.weights, fit.scale)
+    if family.is_discrete:
+        below = family.cdf(observed.y, eta, observed.weights, fit.scale, left=True)
+        chances = below + rng.random(len(chances)) * (chances - below)
+    return special.ndtri(np.clip(chances, _TAIL, 1 - _TAIL))
+
+
+def envelope(fit: Fit, outcome: Outcome, kind: str, alpha: float, rng: np.random.Generator) -> Array:
+    """The lower limit, expected value and upper limit of each sorted residual, by simulation."""
+    family, (observed, eta) = fit.family, outcome
+    size = len(observed.y)
+    # Quantile residuals of draws from the model are standard normal, whatever its family.
+    if kind == "quantile" or isinstance(family, Quasi):
+        samples = np.sort(rng.standard_normal((_NORMAL_SAMPLES, size)))
+        expected = special.ndtri((np.arange(size) + 0.5) / size)
+    else:
+        weights, eta = np.tile(observed.weights, _MODEL_SAMPLES), np.tile(eta, _MODEL_SAMPLES)
+        drawn = Outcome(Observations(family.sample(rng, eta, weights, fit.scale), weights), eta)
+        samples = np.sort(scaled_residuals(fit, drawn, kind, rng).reshape(_MODEL_SAMPLES, size))
+        expected = samples.mean(axis=0)
+    lower, upper = np.quantile(samples, [alpha / 2, 1 - alpha / 2], axis=0)
+    return np.stack([lower, expected, upper])
+
+
+def working_residuals(fit: Fit, outcome: Outcome, predictor: int) -> Array:
+    """The step in one predictor that each row asks for."""
+    family = fit.family
+    if "working" in family.residual_kinds:
+        return family.residuals(*outcome, "working")
+    return (
+        -family.derivatives(*outcome).gradient[predictor]
+        / family.scoring_weights(*outcome)[predictor, predictor]
+    )

@@ -1,0 +1,86 @@
+"""A term over levels: factor effects, lists of coefficients and random effects."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from gamlab.data.columns import Column
+from gamlab.report.plots import canvas
+from gamlab.report.plots.sketch import Sketch, name_of, name_series, split, value_text
+
+#: More levels than this cannot all be named along an axis.
+NAMED_LEVELS = 30
+_RANKS_SHOWN = 400
+
+
+def draw_levels(sketch: Sketch, x: Column, others: list[Column], ax: Any) -> None:
+    """Draw each level's estimate and interval, side by side for the combinations of `others`."""
+    table = sketch.table
+    codes, first = np.unique(table.points[x.name], return_index=True)
+    codes = codes[
+        np.argsort(table.figures["estimate"][first] if table.view.is_random and not others else first)
+    ]
+    slots = {code: slot for slot, code in enumerate(codes)}
+    series, handles = list(split(table, others)), []
+    width, rng = 0.6 / len(series), np.random.default_rng(0)
+    for index, (place, part) in enumerate(series):
+        shift, colour = width * (index - (len(series) - 1) / 2), canvas.COLOURS[index]
+        across = np.array([slots[code] for code in part.points[x.name]]) + shift
+        is_few = len(codes) * len(series) <= 12
+        ax.vlines(
+            across, part.figures["lower"], part.figures["upper"], color=colour, linewidth=1.5 if is_few else 1
+        )
+        handles += ax.plot(
+            across,
+            part.figures["estimate"],
+            canvas.MARKERS[index],
+            color=colour,
+            markersize=4.5 if is_few else 3,
+        )
+        if sketch.residuals is not None and x.name in sketch.rows:
+            own = sketch.rows_at(place) & np.isin(sketch.rows[x.name], codes)
+            centres = np.array([slots[code] + shift for code in sketch.rows[x.name][own]])
+            centres += rng.uniform(-0.35, 0.35, len(centres)) * width
+            canvas.scatter(ax, centres, sketch.residuals[own], total=len(own))
+    _name_ticks(ax, [canvas.short(value_text(x, code)) for code in codes])
+    if sketch.has_zero:
+        canvas.zero_line(ax)
+    canvas.label(ax, sketch.title, "" if table.view.lists_coefficients else name_of(x), sketch.quantity)
+    name_series(ax, handles, others, [place for place, _ in series])
+
+
+def _name_ticks(ax: Any, names: list[str]) -> None:
+    slots = range(0, len(names), -(-len(names) // NAMED_LEVELS))
+    ax.set_xticks(slots, [names[slot] for slot in slots])
+    ax.set_xlim(-0.6, len(names) - 0.4)
+    if (max(map(len, names)) + 1) * len(slots) <= canvas.LINE:
+        return
+    for text in ax.get_xticklabels():
+        if len(slots) > 12:
+            text.set(rotation=90, fontsize=canvas.TICK_SIZE - 1.5)
+        else:
+            text.set(rotation=35, horizontalalignment="right", rotation_mode="anchor")
+
+
+def draw_ranked(sketch: Sketch, ax: Any) -> None:
+    """Draw many random effects against normal quantiles, where they should lie on a line."""
+    figures = sketch.table.figures
+    order = np.argsort(figures["estimate"])
+    quantiles = special.ndtri((np.arange(len(order)) + 0.5) / len(order))
+    # Ranks are thinned evenly along the axis, which keeps every level in the tails.
+    ranks = np.arange(len(order))
+    if len(ranks) > _RANKS_SHOWN:
+        ranks = np.unique(np.searchsorted(quantiles, np.linspace(quantiles[0], quantiles[-1], _RANKS_SHOWN)))
+    across, shown, colour = quantiles[ranks], order[ranks], canvas.COLOURS[0]
+    ax.vlines(
+        across, figures["lower"][shown], figures["upper"][shown], color=colour, linewidth=0.6, alpha=0.3
+    )
+    ax.plot(across, figures["estimate"][shown], "o", color=colour, markersize=2.2)
+    if sketch.has_zero:
+        ends = quantiles[[0, -1]]
+        line = figures["estimate"].mean() + figures["estimate"].std() * ends
+        ax.plot(ends, line, color=canvas.INK, linewidth=0.7, linestyle=canvas.DASHES[1])
+    canvas.label(ax, sketch.title, f"Normal quantile ({len(order):,} levels)", sketch.quantity)

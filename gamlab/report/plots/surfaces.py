@@ -1,0 +1,127 @@
+"""A term over two numbers: filled contours, or a surface in three dimensions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from matplotlib.dates import date2num
+from matplotlib.ticker import MaxNLocator
+
+from gamlab.arrays import Array
+from gamlab.data.columns import Column
+from gamlab.inference.effects import EffectTable
+from gamlab.report.plots import canvas
+from gamlab.report.plots.sketch import Sketch
+
+_POINTS_SHOWN = 1_500
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """Heights with a row for each tick of the second axis, masked far from the data.
+
+    `clearance`, where known, is how far each point is inside the edge of the mask.
+    """
+
+    axes: tuple[Column, Column]
+    ticks: tuple[Array, Array]
+    heights: Any
+    clearance: Array | None = None
+
+    @classmethod
+    def of(cls, table: EffectTable, x: Column, y: Column, figure: str) -> Surface:
+        (across, columns), (up, rows) = (
+            np.unique(table.points[one.name], return_inverse=True) for one in (x, y)
+        )
+        heights = np.empty((len(up), len(across)))
+        heights[rows, columns] = table.figures[figure]
+        return cls((x, y), (across, up), np.ma.masked_invalid(heights))
+
+    def within(self, clearance: Array, *, trimmed: bool) -> Surface:
+        """The surface near the data. One that is to be `trimmed` when drawn keeps a rim of cells to cut."""
+        rim = 1.5 / (min(map(len, self.ticks)) - 1) if trimmed else 0
+        return replace(self, heights=np.ma.masked_where(clearance < -rim, self.heights), clearance=clearance)
+
+    def mesh(self) -> list[Array]:
+        return list(np.meshgrid(*map(_plain, self.axes, self.ticks)))
+
+
+def _plain(axis: Column, values: Array) -> Array:
+    return date2num(axis.restore(values)) if axis.kind == "datetime" else values
+
+
+def contour_levels(surfaces: list[Surface]) -> Array:
+    """Round heights that span all the surfaces, so that slices share their colours."""
+    heights = np.concatenate([surface.heights.compressed() for surface in surfaces])
+    low, high = (heights.min(), heights.max()) if len(heights) else (0.0, 0.0)
+    return np.asarray(MaxNLocator(12, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high))
+
+
+def _colours(levels: Array, has_zero: bool) -> dict[str, Any]:
+    if not (has_zero and levels[0] < 0 < levels[-1]):
+        return {"cmap": "viridis", "vmin": levels[0], "vmax": levels[-1]}
+    reach = 1.1 * np.abs(levels).max()
+    return {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
+
+
+def draw_contours(sketch: Sketch, surface: Surface, levels: Array, ax: Any) -> None:
+    (x, y), mesh = surface.axes, surface.mesh()
+    filled = ax.contourf(*mesh, surface.heights, levels, **_colours(levels, sketch.has_zero))
+    lines = ax.contour(*mesh, surface.heights, levels, colors=canvas.INK, linewidths=0.35, linestyles="solid")
+    lines.set_alpha(0.6)
+    if surface.clearance is not None and surface.clearance.min() < 0 < surface.clearance.max():
+        # Masked cells alone would leave a staircase.
+        region = ax.contourf(*mesh, surface.clearance, [0, surface.clearance.max()])
+        for contours in (filled, lines):
+            contours.set_clip_path(region.get_paths()[0], ax.transData)
+        region.remove()
+    if sketch.rug and {x.name, y.name} <= sketch.rows.keys():
+        own = np.flatnonzero(
+            sketch.rows_at({name: values[0] for name, values in sketch.table.points.items()})
+        )
+        own = own[:: -(-len(own) // _POINTS_SHOWN) or 1]
+        across, up = (_plain(axis, sketch.rows[axis.name][own]) for axis in surface.axes)
+        ax.plot(
+            across,
+            up,
+            ".",
+            color="black",
+            markersize=2,
+            markeredgewidth=0,
+            alpha=0.4,
+            scalex=False,
+            scaley=False,
+        )
+    bar = ax.figure.colorbar(filled, ax=ax, fraction=0.06, pad=0.03, aspect=22)
+    bar.set_label(canvas.literal(sketch.quantity, 32), fontsize=canvas.LABEL_SIZE)
+    bar.ax.tick_params(labelsize=canvas.TICK_SIZE, width=0.6, length=2)
+    bar.outline.set_linewidth(0.6)
+    ax.spines[:].set_visible(True)
+    _label(ax, sketch, surface)
+
+
+def draw_relief(sketch: Sketch, surface: Surface, levels: Array, ax: Any) -> None:
+    mesh, heights = surface.mesh(), surface.heights.filled(np.nan)
+    style = {"edgecolor": (0, 0, 0, 0.3), "linewidth": 0.15, "rcount": 100, "ccount": 100}
+    ax.plot_surface(*mesh, heights, **style, **_colours(levels, has_zero=False))
+    ax.set_zlim(levels[0], levels[-1])
+    ax.view_init(elev=25, azim=-55)
+    ax.set_box_aspect((4, 4, 3), zoom=0.9)
+    ax.grid(False)
+    ax.tick_params(pad=0, labelsize=canvas.TICK_SIZE - 1)
+    for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
+        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_pane_color((0.95, 0.95, 0.95, 1))
+        axis.line.set_linewidth(0.6)
+        axis.labelpad = 0
+    ax.set_zlabel(canvas.literal(sketch.quantity, 28), fontsize=canvas.LABEL_SIZE)
+    _label(ax, sketch, surface, most_dates=4)
+
+
+def _label(ax: Any, sketch: Sketch, surface: Surface, most_dates: int = 6) -> None:
+    x, y = surface.axes
+    canvas.mark_dates(ax.xaxis, x, most_dates)
+    canvas.mark_dates(ax.yaxis, y, most_dates)
+    canvas.label(ax, sketch.title, canvas.axis_label(x), canvas.axis_label(y))

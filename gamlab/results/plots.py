@@ -1,0 +1,135 @@
+"""Plots of the terms and of the residuals. Each imports matplotlib when it is first called."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from gamlab.inference.requests import Request
+from gamlab.results.base import Estimates
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Plots(Estimates):
+    """Plots of the terms and of the residuals."""
+
+    def plot(
+        self,
+        terms: str | Iterable[str] | None = None,
+        *,
+        scale: str = "link",
+        residuals: bool = False,
+        rug: bool = True,
+        surface: str = "contour",
+        too_far: float | None = 0.1,
+        n: int | None = None,
+        at: Mapping[str, Any] | None = None,
+        alpha: float = 0.05,
+        simultaneous: bool = False,
+        unconditional: bool = False,
+        seed: int | None = 0,
+        ax: Any = None,
+    ) -> Figure:
+        """Draw terms with their intervals.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            By default every term, parametric ones included.
+        scale, n, at, alpha, simultaneous, unconditional, seed
+            As in `smooth_estimates`.
+        residuals : bool
+            Whether to add partial residuals to curves and levels.
+        rug : bool
+            Whether to mark where the training rows lie, if the model has them.
+        surface : {"contour", "3d", "std_error"}
+            For terms of two or more numbers: contours, a surface, or contours of the standard error.
+        too_far : float or None
+            Surfaces are blank beyond this distance from the data, with each covariate's range counted as one.
+        ax : matplotlib.axes.Axes or sequence of them, optional
+            Where to draw, one for each panel. By default, a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from gamlab.report.plots.canvas import compose
+        from gamlab.report.plots.terms import Painter
+
+        request = Request.checked(
+            self.fitted, terms, n, at, alpha, simultaneous, unconditional, seed, scale=scale, all_terms=True
+        )
+        return compose(Painter(request, rug, residuals, surface, too_far).terms(), ax)
+
+    def plot_derivatives(
+        self,
+        terms: str | Iterable[str] | None = None,
+        *,
+        variable: str | None = None,
+        order: int = 1,
+        rug: bool = True,
+        n: int | None = None,
+        at: Mapping[str, Any] | None = None,
+        alpha: float = 0.05,
+        simultaneous: bool = False,
+        unconditional: bool = False,
+        seed: int | None = 0,
+        ax: Any = None,
+    ) -> Figure:
+        """Draw `derivatives`, with a thick line where the band excludes zero. `rug` and `ax` are as in `plot`."""
+        from gamlab.report.plots.canvas import compose
+        from gamlab.report.plots.terms import Painter
+
+        request = Request.checked(self.fitted, terms, n, at, alpha, simultaneous, unconditional, seed)
+        return compose(Painter(request, rug).derivatives(variable, order), ax)
+
+    def plot_differences(
+        self,
+        terms: str | Iterable[str] | None = None,
+        *,
+        group_means: bool = True,
+        rug: bool = True,
+        n: int | None = None,
+        at: Mapping[str, Any] | None = None,
+        alpha: float = 0.05,
+        simultaneous: bool = False,
+        unconditional: bool = False,
+        seed: int | None = 0,
+        ax: Any = None,
+    ) -> Figure:
+        """Draw `differences`, with a thick line where the band excludes zero. `rug` and `ax` are as in `plot`."""
+        from gamlab.report.plots.canvas import compose
+        from gamlab.report.plots.terms import Painter
+
+        request = Request.checked(self.fitted, terms, n, at, alpha, simultaneous, unconditional, seed)
+        return compose(Painter(request, rug).differences(group_means), ax)
+
+    def plot_diagnostics(
+        self, *, residuals: str | None = None, alpha: float = 0.05, seed: int | None = 0, ax: Any = None
+    ) -> Figure:
+        """Draw a QQ plot, residuals against the linear predictor, and observed against fitted.
+
+        A large fit shows a sample of 5,000 rows. Orange lines join the means of bins.
+
+        Parameters
+        ----------
+        residuals : {"quantile", "deviance", "pearson"}, optional
+            By default quantile residuals, randomized for a discrete family. Quasi families have none, and
+            take deviance residuals.
+        alpha : float
+            One minus the pointwise level of the QQ plot's simulated envelope.
+        seed : int or None
+            For the randomization and the envelope.
+        ax : sequence of matplotlib.axes.Axes, optional
+            Three axes to draw on. By default, a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from gamlab.report.plots.canvas import compose
+        from gamlab.report.plots.diagnostics import diagnostic_panels
+
+        return compose(diagnostic_panels(self.fitted, residuals, alpha, seed), ax)
