@@ -24,7 +24,7 @@ def dominant_eigenpairs(multiply: Callable[[Array], Array], size: int, count: in
     # A chirp has no symmetry, so no eigenvector of evenly spaced knots is orthogonal to it.
     start = (np.arange(1.0, size + 1) ** 2 * 0.6180339887498949) % 1 - 0.25
     krylov[0] = start / sqrt(start @ start)
-    diagonal, beside = np.empty(size), np.empty(size)
+    diagonal, beside = np.zeros(size), np.zeros(size)
     steps = 0
     while True:
         steps += 1
@@ -34,8 +34,12 @@ def dominant_eigenpairs(multiply: Callable[[Array], Array], size: int, count: in
         large = known[-2:] @ vector
         vector -= large @ known[-2:]
         vector -= (known @ vector) @ known
-        diagonal[steps - 1] = large[-1]
-        beside[steps - 1] = norm = sqrt(vector @ vector)
+        norm = sqrt(vector @ vector)
+        # Rounding in a product is relative to the largest eigenvalue, and may outweigh what is left.
+        if norm < 1e-8 * beside[0]:
+            vector -= (known @ vector) @ known
+            norm = sqrt(vector @ vector)
+        diagonal[steps - 1], beside[steps - 1] = large[-1], norm
         if steps == check:
             values, vectors, _ = dstev(diagonal[:steps], beside[: steps - 1])
             kept = np.sort(np.argsort(np.abs(values))[-count:])[::-1]

@@ -44,7 +44,8 @@ def line_product(knots: Array, order: int) -> Callable[[Array], Array]:
     An odd power of |x - y| is a polynomial on each side of x, so a product is a few running sums.
     """
     degree = 2 * order - 1
-    powers = monomials(knots[:, None] - (knots[0] + knots[-1]) / 2, degree + 1).T
+    # About the median, an outlier does not cost the other knots their digits.
+    powers = monomials(knots[:, None] - knots[len(knots) // 2], degree + 1).T
     binomials = [(-1) ** power * comb(degree, power) for power in range(degree + 1)]
     partners = powers[::-1] * (2 * radial_constant(order, 1) * np.array(binomials))[:, None]
 

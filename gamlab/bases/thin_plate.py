@@ -24,6 +24,8 @@ MAX_KNOTS = 10000
 """Several covariates need a dense matrix between the knots."""
 
 _MAX_TEXT_SORT = 100_000
+# When the eigenvalues fall this much faster than for even knots, mgcv's columns are collinear to rounding.
+_UNEVEN = 1e8
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,8 @@ class ThinPlate(PenalizedBasis):
         Of shape (n,) or (n, d).
     weights : ndarray
         Of shape (n, functions): each wiggly function as a sum of radial functions about the knots.
+    trends : ndarray or None
+        Of shape (polynomials, functions): the polynomials taken out of the wiggly functions, if any.
     roughness : ndarray
         The penalty on the wiggly functions.
     centre : ndarray
@@ -50,6 +54,7 @@ class ThinPlate(PenalizedBasis):
 
     knots: Array
     weights: Array
+    trends: Array | None
     roughness: Array
     centre: Array
     order: int
@@ -76,16 +81,10 @@ class ThinPlate(PenalizedBasis):
             raise BasisError(f"k={k} is more than its {len(knots)} knots. Lower k, or allow more knots.", "k")
         points = knots.reshape(len(knots), -1) - centre
         multiply = line_product(knots, order) if knots.ndim == 1 else _dense_product(points, order)
-        polynomials = monomials(points, order)
-        if len(knots) == k:
-            weights = _complement(polynomials)
-            roughness = np.array([multiply(column) for column in weights.T]) @ weights
-        else:
-            values, vectors = dominant_eigenpairs(multiply, len(knots), k)
-            free = _complement(vectors @ polynomials)
-            weights, roughness = vectors.T @ free, (free.T * values) @ free
+        decay = k ** (2 * order / options.covariates)
+        weights, trends, roughness = _truncate(multiply, monomials(points, order), k, decay)
         span = data_range(sample) if knots.ndim == 1 else None
-        return cls(knots, weights, roughness, centre, order, options.order(1, 1) != 0, span)
+        return cls(knots, weights, trends, roughness, centre, order, options.order(1, 1) != 0, span)
 
     @property
     def size(self) -> int:
@@ -107,7 +106,7 @@ class ThinPlate(PenalizedBasis):
         if self.knots.ndim == 1:
             return self._pieces.rows(x)
         wiggles = radial_rows(x, self.knots, self.order, self.weights)
-        return np.hstack([wiggles, monomials(x - self.centre, self.order)])
+        return self._detrended(np.hstack([wiggles, monomials(x - self.centre, self.order)]))
 
     def penalties(self) -> tuple[Array, ...]:
         penalty = np.zeros((self.size, self.size))
@@ -139,7 +138,13 @@ class ThinPlate(PenalizedBasis):
         for degree in range(self.order):
             for power in range(degree + 1):
                 taylor[:, power, wiggly + degree] = comb(degree, power) * powers[:, degree - power]
-        return Pieces.with_tails(self.knots, taylor, self.order)
+        return Pieces.with_tails(self.knots, self._detrended(taylor), self.order)
+
+    def _detrended(self, functions: Array) -> Array:
+        if self.trends is not None:
+            wiggly = len(self.roughness)
+            functions[..., :wiggly] -= functions[..., wiggly:] @ self.trends
+        return functions
 
 
 class ShrunkThinPlate(ThinPlate):
@@ -201,6 +206,47 @@ def _dense_product(points: Array, order: int) -> Callable[[Array], Array]:
     if np.linalg.matrix_rank(polynomials) < polynomials.shape[1]:
         raise BasisError("its covariates are collinear, or one has too few values. Smooth them separately.")
     return partial(dsymv, 1.0, radial_rows(points, points, order).T)
+
+
+def _truncate(
+    multiply: Callable[[Array], Array], polynomials: Array, k: int, decay: float
+) -> tuple[Array, Array | None, Array]:
+    """The weights, trends and penalty of the wiggly functions.
+
+    `decay` is about the ratio of the radial matrix's first eigenvalue to its k-th, for even knots.
+    """
+    if len(polynomials) == k:
+        weights = _complement(polynomials)
+        return weights, None, np.array([multiply(column) for column in weights.T]) @ weights
+    values, vectors = dominant_eigenpairs(multiply, len(polynomials), k)
+    free = _complement(vectors @ polynomials)
+    roughness = (free.T * values) @ free
+    if np.abs(values).max() > _UNEVEN * decay * np.linalg.eigvalsh(roughness)[0]:
+        return _truncate_detrended(multiply, polynomials, k)
+    return vectors.T @ free, None, roughness
+
+
+def _truncate_detrended(
+    multiply: Callable[[Array], Array], polynomials: Array, k: int
+) -> tuple[Array, Array, Array]:
+    """Remove the polynomials before truncating, because an outlier makes them dwarf all else."""
+    orthonormal, triangle = np.linalg.qr(polynomials)
+
+    def detrend(vectors: Array) -> Array:
+        return vectors - orthonormal @ (orthonormal.T @ vectors)
+
+    values, vectors = dominant_eigenpairs(
+        lambda vector: detrend(multiply(detrend(vector))), len(polynomials), k - len(triangle)
+    )
+    weights = detrend(vectors.T)
+    functions = np.column_stack([multiply(column) for column in weights.T])
+    errors = np.linalg.norm(detrend(functions) - weights * values, axis=0)
+    if not (errors < 0.05 * values).all():
+        raise BasisError(
+            "its values are spread too unevenly for a thin plate spline. "
+            'Look for outliers, transform the covariate, or use bs="cr".'
+        )
+    return weights, np.linalg.solve(triangle, orthonormal.T @ functions), np.diag(values)
 
 
 def _complement(columns: Array) -> Array:

@@ -159,3 +159,21 @@ def test_collinear_covariates_are_refused():
     data = simulate()
     with pytest.raises(FormulaError, match="collinear"):
         build("s(x, z)", data | {"z": 2 * data["x"]})
+
+
+def with_outlier(value):
+    data = simulate()
+    data["x"][0] = value
+    return data
+
+
+@pytest.mark.parametrize("value", [1e4, -1e4, 99999])
+def test_an_outlier_does_not_cost_the_other_rows_their_curve(value):
+    mild = build("s(x)", with_outlier(np.sign(value) * 100)).fitted(1e-3, rescaled=False)
+    assert_allclose(build("s(x)", with_outlier(value)).fitted(1e-3, rescaled=False), mild, atol=5e-3)
+
+
+@pytest.mark.parametrize("value", [1e8, 1e9, 1e12, -1e15])
+def test_an_outlier_that_leaves_no_digits_is_refused(value):
+    with pytest.raises(FormulaError, match="Look for outliers"):
+        build("s(x)", with_outlier(value))
