@@ -17,8 +17,13 @@ from gamlab.threads import single_blas
 def fit_model(training: Training, settings: Settings) -> FittedModel:
     """Learn the design and fit it, by the algorithm that the formula and the settings call for."""
     spec = training.spec
+    has_local = any(smooth.is_local for predictor in spec.predictors for smooth in predictor.smooths)
+    if is_backfitted := has_local or settings.algorithm == "backfit":
+        from gamlab.fitting.backfitting import backfit, check_model
+
+        check_model(training, settings)
     # The model outlives the call, and must not change when the user later edits the data.
-    frames = training.frames.map(lambda frame: frame.copy())
+    frames = training.frames.map(lambda frame: frame.copy()).stored()
     response = training.variables[spec.response]
     with single_blas, progress_bar(description="Fitting", unit="pass") as progress:
         family = settings.family.prepare(frames, response)
@@ -36,8 +41,11 @@ def fit_model(training: Training, settings: Settings) -> FittedModel:
             select=settings.select,
             allow_tail=settings.method != "GCV.Cp",
         )
-        fitter = PenalizedFit(design, survey, family, response, settings, progress)
-        estimates: Estimates = fitter.estimates(fitter.search())
+        if is_backfitted:
+            estimates: Estimates = backfit(training, design, survey, family, settings)
+        else:
+            fitter = PenalizedFit(design, survey, family, response, settings, progress)
+            estimates = fitter.estimates(fitter.search())
         separated = separated_terms(*estimates)
     if separated:
         warn(

@@ -1,0 +1,169 @@
+"""Terms that a local smoother fits: from the call in the formula to the curve that the model keeps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc
+
+from gamlab.arrays import Array
+from gamlab.data.frame import Frame, Variable
+from gamlab.design.drafts import require_number
+from gamlab.design.options import refuse
+from gamlab.errors import DataError
+from gamlab.fitting.fitted import LocalCurve
+from gamlab.formula.spec import SmoothSpec
+from gamlab.smoothers import Curve, OptionError, Weighted, make_smoother
+
+DEFAULT_METHOD = "spline"
+#: A nonlinear part with fewer degrees of freedom is rounding error.
+NO_DF = 1e-3
+#: Local constants do not reproduce a line, so adding one would make them other smoothers.
+_LOCAL_CONSTANTS = ("kernel", "knn", "regressogram", "median")
+
+
+@dataclass(frozen=True, eq=False)
+class BackfitCurve(LocalCurve):
+    """The term ``gain * curve(x) + level + (x - centre) @ slopes``.
+
+    `nonlinear_squares` is what the weighted residual sum of squares would gain if the term were a line.
+    """
+
+    variables: tuple[str, ...]
+    curve: Curve
+    gain: float
+    level: float
+    centre: Array
+    slopes: Array
+    nonlinear_df: float
+    nonlinear_squares: float
+
+    def values(self, frame: Frame) -> Array:
+        x = np.column_stack([frame.values[name] for name in self.variables])
+        return self.gain * self.curve.predict(x) + self.level + (x - self.centre) @ self.slopes
+
+    def test(self, scale: float, df_resid: float | None) -> tuple[float, float, float]:
+        df, chi_squared = self.nonlinear_df, self.nonlinear_squares / scale
+        if df < NO_DF:
+            return 0.0, math.nan, math.nan
+        if df_resid is None:
+            return df, chi_squared, float(chdtrc(df, chi_squared))
+        return df, chi_squared / df, float(fdtrc(df, df_resid, chi_squared / df))
+
+
+class LocalTerm:
+    """A smoother at work on one term. It fits the *remainder*: what the term adds to its line, if it has one.
+
+    Attributes
+    ----------
+    centre, spread, standardized : ndarray
+        The covariates' means and standard deviations, and a row of z-scores for each.
+    is_tuned : bool
+        Whether the data choose the smoother's span, bandwidth or degrees of freedom.
+    """
+
+    weighted: Weighted
+    _df: float | None
+
+    def __init__(
+        self, spec: SmoothSpec, label: str, variables: Mapping[str, Variable], frames: Sequence[Frame]
+    ) -> None:
+        self.spec, self.label = spec, label
+        if spec.by is not None:
+            raise refuse(spec, "a local smoother takes no by variable. Use a penalized s(x, by=).", "by")
+        for name in spec.variables:
+            require_number(spec, variables[name])
+        x = np.array([np.concatenate([frame.values[name] for frame in frames]) for name in spec.variables])
+        options = dict(spec.options)
+        method = options.pop("method", DEFAULT_METHOD) if spec.function == "smooth" else spec.function
+        with self._located():
+            self.smoother = make_smoother(method, x.T, options)
+        self.is_tuned = self.smoother.needs_tuning
+        self.centre, self.spread = x.mean(axis=1), x.std(axis=1)
+        self.standardized = (x - self.centre[:, None]) / self.spread[:, None]
+
+    @contextmanager
+    def _located(self) -> Iterator[None]:
+        """Name the term in a smoother's errors."""
+        try:
+            yield
+        except OptionError as error:
+            raise refuse(self.spec, str(error), error.option) from None
+        except DataError as error:
+            raise DataError(f"{self.label}: {error}") from None
+
+    @property
+    def has_line(self) -> bool:
+        """Whether its line is fitted with the parametric terms. Least squares would undo a robust fit's."""
+        smoother = self.smoother
+        is_robust = smoother.method == "lowess" and not smoother.is_linear
+        return not (is_robust or smoother.method in _LOCAL_CONSTANTS or smoother.options.get("degree") == 0)
+
+    @property
+    def df(self) -> float:
+        """The smoother's degrees of freedom at the current weights, without the constant."""
+        if self._df is None:
+            self._df = max(self.weighted.trace - 1, len(self.centre) * self.has_line)
+        return self._df
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if not self.is_tuned:
+            return ()
+        name = str(self.smoother.parameter)
+        return (f"{self.label} uses {name}={self.smoother.options[name]:.4g}, chosen by cross-validation.",)
+
+    def weigh(self, weights: Array) -> None:
+        """Adopt new working weights."""
+        self._weights, self._df = weights, None
+        if not self.smoother.needs_tuning:
+            self.weighted = self.smoother.weigh(weights)
+        if self.has_line:
+            shifted = self.standardized - (self.standardized @ weights / weights.sum())[:, None]
+            weighted = shifted * weights
+            self._slope_rows = np.linalg.pinv(weighted @ shifted.T, 1e-11, hermitian=True) @ weighted
+
+    def tune(self, partial: Array) -> None:
+        """Choose the smoother's parameter for these partial residuals."""
+        with self._located():
+            self.smoother = self.smoother.tuned(partial, self._weights)
+        self.weighted = self.smoother.weigh(self._weights)
+
+    def remainder(self, partial: Array) -> Array:
+        """Smooth partial residuals, take out the line, and centre."""
+        values = self.weighted.apply(partial)
+        self._partial, self._slopes, self._mean = partial, np.zeros(len(self.centre)), values.mean()
+        values = values - self._mean
+        if self.has_line:
+            self._slopes = self._slope_rows @ values
+            values -= np.dot(self._slopes, self.standardized)
+        return values
+
+    def curve(self, gain: float, slopes: Array, nonlinear_squares: float) -> BackfitCurve:
+        """`gain` times the last remainder, plus the line with these `slopes` in the z-scores."""
+        return BackfitCurve(
+            self.spec.variables,
+            self.weighted.freeze(self._partial),
+            gain,
+            float(-gain * self._mean),
+            self.centre,
+            (slopes - gain * self._slopes) / self.spread,
+            self.df - len(self.centre),
+            nonlinear_squares,
+        )
+
+
+def unique_label(spec: SmoothSpec, others: Sequence[SmoothSpec]) -> str:
+    """The usual label, with the call's options added if another term would share it."""
+    if not any(other is not spec and other.label == spec.label for other in others):
+        return spec.label
+    options = (f"{name}={_shown(value)}" for name, value in spec.options.items())
+    return f"{spec.function}({','.join([*spec.variables, *options])})"
+
+
+def _shown(value: object) -> str:
+    return f"{value:.12g}" if isinstance(value, float) else str(value).replace(" ", "")

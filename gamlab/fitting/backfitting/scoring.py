@@ -1,0 +1,225 @@
+"""Local scoring: backfit the working response, update the weights, and repeat."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.errors import GamlabError
+from gamlab.families.base import Derivatives, Family, Observations
+from gamlab.fitting.backfitting.linear_part import LinearPart
+from gamlab.fitting.backfitting.local_terms import LocalTerm
+from gamlab.fitting.backfitting.sweeps import LEAST_DAMPING, Effort, settle
+from gamlab.fitting.pirls import MAX_HALVINGS
+from gamlab.threads import parallel_map
+
+MAX_STEPS = 100
+#: The fit has converged when a step's weighted mean square is this share of the scale.
+TOLERANCE = 1e-10
+#: Nonlinear smoothers jump, so they need only come within a sum of squares of this many scales.
+NONLINEAR_TOLERANCE = 0.01
+#: Each remembered sweep holds two vectors of rows for each term.
+_OVER_ROWS = Effort(sweeps=200, memory=5)
+#: Smoothers need positive weights. None is below this share of the mean.
+_LEAST_WEIGHT = 1e-12
+
+
+class Point(NamedTuple):
+    """The linear part's coefficients, a row for each local term's remainder, and the sum of all terms."""
+
+    coefficients: Array
+    remainders: Array
+    total: Array
+
+    def towards(self, other: Point, share: float) -> Point:
+        return (
+            other if share == 1 else Point(*(a + share * (b - a) for a, b in zip(self, other, strict=True)))
+        )
+
+
+class LocalScoring:
+    """One additive model on its rows. Between runs, its family and its linear part's penalty may change.
+
+    Attributes
+    ----------
+    point : Point
+        The fit so far. After a run, its remainders are `gain` times the ones that the terms last returned.
+    weights, response : ndarray
+        The working weights, and the working response less the offset.
+    history : list of float
+        The deviance after each step.
+    """
+
+    def __init__(
+        self,
+        linear: LinearPart,
+        terms: list[LocalTerm],
+        family: Family,
+        observed: Observations,
+        offset: Array,
+    ) -> None:
+        self.linear, self.terms, self.family = linear, terms, family
+        self.observed, self.offset = observed, offset
+        self.history: list[float] = []
+        self.converged, self.gain = False, 1.0
+        total = family.start(observed)[0] - offset
+        self.point = Point(
+            np.zeros(len(linear.coordinates.source)), np.zeros((len(terms), len(total))), total
+        )
+        self._level = float(total.mean())
+
+    def eta(self, point: Point) -> Array:
+        """The linear predictor, of shape (1, n)."""
+        return (point.total + self.offset)[None]
+
+    def information(self) -> Array:
+        """The weights behind the covariance."""
+        return _positive(self.family.information(self.observed, self.eta(self.point))[0, 0])
+
+    @property
+    def precision(self) -> float:
+        """The sum of squares, in scales, within which runs converge."""
+        return self._tolerance / self._scale
+
+    def run(self, *, tune: bool = False) -> float:
+        """Iterate to convergence, tuning the smoothers first if asked. Returns the move, in scales."""
+        first = self.point
+        if tune and not (self.history or self.family.is_least_squares):
+            self._iterate(tune=True, steps=1)  # the starting values give poor partial residuals
+        proposal = self._iterate(tune, MAX_STEPS)
+        if self.point is not proposal:
+            self._adopt(proposal)
+        return self._squares(self.point.total - first.total) / self._scale
+
+    def _iterate(self, tune: bool, steps: int) -> Point:
+        """Take steps, and return the last one as it was proposed, before any halving."""
+        at, damping, last_move, last_size = self._derivatives(self.point), 1.0, None, np.inf
+        reduction = 0.0 if self.family.is_least_squares else 1.0
+        for step in range(steps):
+            self._weigh(at)
+            proposal, is_settled = self._backfit(tune and not step, reduction)
+            move = proposal.total - self.point.total
+            size = self._squares(move)
+            is_done = self.family.is_least_squares or size <= self._tolerance
+            # A step that undoes the one before is the start of a cycle.
+            if last_move is not None and (self.weights * move) @ last_move < -0.7 * last_size:
+                damping /= 2
+            share, at = self._step(proposal, at, 1.0 if is_done else damping)
+            self.converged = is_settled and (
+                is_done or (share < damping and share**2 * size <= self._tolerance)
+            )
+            if self.converged or (is_done and not reduction) or damping < LEAST_DAMPING or not share:
+                break
+            # One sweep for each set of weights is enough while that converges fast.
+            reduction = 0.0 if is_done else 1.0 if size < 0.1 * last_size else 0.01
+            last_move, last_size = move, size
+        return proposal
+
+    def _derivatives(self, point: Point) -> Derivatives:
+        return self.family.derivatives(self.observed, self.eta(point))
+
+    def _squares(self, values: Array) -> float:
+        return float((self.weights * values) @ values)
+
+    def _weigh(self, at: Derivatives) -> None:
+        self.weights = weights = _positive(
+            self.family.scoring_weights(self.observed, self.eta(self.point))[0, 0]
+        )
+        self.response = self.point.total - at.gradient[0] / weights
+        self.linear.weigh(weights)
+        list(parallel_map(lambda term: term.weigh(weights), self.terms))
+
+    def _set_tolerance(self, residuals: Array) -> None:
+        rows = len(residuals)
+        scale = 1.0 if self.family.scale_known else self._squares(residuals) / rows
+        # The floor is the rounding error of a perfect fit.
+        self._scale = max(scale, 1e-16 * self._squares(self.response) / rows, 1e-280)
+        is_linear = all(term.smoother.is_linear for term in self.terms)
+        self._tolerance = self._scale * max(TOLERANCE * rows, 0 if is_linear else NONLINEAR_TOLERANCE)
+
+    def _backfit(self, tune: bool, reduction: float) -> tuple[Point, bool]:
+        """Fit the additive model to the working response, and say whether the sweeps settled."""
+        coefficients, remainders, total = self.point
+        self._set_tolerance(self.response - (total if self.history else self.response.mean()))
+
+        def linear_fit(remainders: Array) -> tuple[Array, Array]:
+            """The linear part's coefficients, and the residuals."""
+            partial = self.response - remainders.sum(axis=0)
+            solution = self.linear.solve(self.linear.moments(partial), coefficients, self._tolerance)
+            return solution, partial - self.linear.values(solution)
+
+        def sweep(remainders: Array, tune: bool = False) -> Array:
+            residuals, result = linear_fit(remainders)[1], np.empty_like(remainders)
+            for term, old, new in zip(self.terms, remainders, result, strict=True):
+                partial = residuals + old
+                if tune and term.is_tuned:
+                    term.tune(partial)
+                new[:] = term.remainder(partial)
+                residuals = partial - new
+            return result
+
+        change = 0.0
+        if tune or (self.terms and not self.history and not reduction):
+            remainders = sweep(remainders, tune)
+            self._set_tolerance(linear_fit(remainders)[1])
+        if self.terms:
+            scales = np.sqrt(self.weights)
+            remainders, change = settle(sweep, remainders, scales, self._tolerance, _OVER_ROWS, reduction)
+        coefficients, residuals = linear_fit(remainders)
+        is_settled = change <= 2 * self._tolerance and self.linear.is_settled
+        return Point(coefficients, remainders, self.response - residuals), is_settled
+
+    def _step(self, proposal: Point, at: Derivatives, share: float) -> tuple[float, Derivatives]:
+        """Move a share of the way, halving it until the means are valid and the loss has not leapt."""
+        # Smoothers minimize nothing, so the loss may rise a little on the way to their fixed point.
+        limit = at.loss + 0.1 * abs(at.loss) + len(self.response) * self._scale if self.history else np.inf
+        start = self.point
+        for _ in range(MAX_HALVINGS):
+            point = start.towards(proposal, share)
+            there = self._derivatives(point)
+            if there.loss < limit or (self.family.is_least_squares and there.loss < np.inf):
+                self._record(point)
+                return share, there
+            if start is self.point and not self.history:
+                start = self._level_point()  # the starting values are no additive model
+            share /= 2
+        if not self.history:
+            raise GamlabError(
+                f"No fit was found that gives valid means for the {self.family.name} family with the "
+                f"{self.family.links[0].name} link. Add an intercept, or choose a link that cannot leave the "
+                "range, such as log."
+            )
+        return 0.0, at
+
+    def _adopt(self, proposal: Point) -> None:
+        """End on the smoothers' own curves, shrunk towards a level fit just enough to keep the means valid."""
+        level = self._level_point()
+        for gain in [1.0, *(1 - 0.5 ** np.arange(MAX_HALVINGS, 0, -1)), *0.5 ** np.arange(2, MAX_HALVINGS)]:
+            if self._derivatives(point := level.towards(proposal, gain)).loss < np.inf:
+                break
+        self._record(point)
+        self.gain, self.converged = float(gain), self.converged and gain > 0.999
+
+    def _record(self, point: Point) -> None:
+        self.point, self.gain = point, 1.0
+        self.history.append(float(self.family.unit_deviance(self.observed, self.eta(point)).sum()))
+
+    def _level_point(self) -> Point:
+        moments = self.linear.moments(np.full(len(self.response), self._level))
+        coefficients = self.linear.solve(moments, np.zeros_like(moments), self._tolerance)
+        return Point(coefficients, np.zeros_like(self.point.remainders), self.linear.values(coefficients))
+
+    def nonlinear_squares(self, index: int, line: Array) -> float:
+        """The rise in the penalized sum of squares when a term keeps only its `line` of coefficients."""
+        coefficients, remainders, total = self.point
+        residuals, linear = self.response - total, self.linear
+        partial = residuals + remainders[index]
+        pull = linear.moments(partial) - linear.penalty.times(coefficients)
+        regained = pull @ (linear.inverse(~linear.is_held | line) @ pull)
+        return max(self._squares(partial) - self._squares(residuals) - float(regained), 0.0)
+
+
+def _positive(weights: Array) -> Array:
+    return np.maximum(weights, _LEAST_WEIGHT * weights.mean())

@@ -1,0 +1,175 @@
+"""Columns that stand in for local smoothers in the design.
+
+A smoother has no coefficients, and so no covariance. A penalized spline with the same degrees of freedom has
+nearly the same variance (Silverman, 1984), and one cross-product gives that jointly with every other term.
+Smoothers that are projections stand in for themselves, exactly.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.bases.base import Basis, BasisOptions
+from gamlab.bases.cubic import CubicSpline
+from gamlab.blocks.layout import Component, Margin
+from gamlab.blocks.survey import Survey
+from gamlab.data.partitions import LocalPartitions
+from gamlab.data.sample import Sample
+from gamlab.design.drafts import Draft
+from gamlab.design.terms import Penalty, Smooth, SmoothTerm
+from gamlab.fitting.backfitting.local_terms import NO_DF, LocalTerm
+from gamlab.linalg import eigen
+from gamlab.smoothers import Curve
+from gamlab.smoothers.local import LocalSmoother
+from gamlab.smoothers.sites import as_columns
+
+MAX_COLUMNS = 200
+_PROJECTIONS = ("polynomial", "regressogram", "cubic_spline")
+#: The knots of a surface are chosen from at most this many points.
+_CANDIDATES = 2000
+#: The range of a stand-in's log smoothing parameter, where zero balances its penalty and its data.
+_LOG_PENALTIES = np.linspace(-22, 25, 940)
+
+
+@dataclass(frozen=True, eq=False)
+class Lines(Basis):
+    """The z-score of each covariate."""
+
+    centre: Array
+    spread: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.centre)
+
+    def rows(self, x: Array) -> Array:
+        return (as_columns(x) - self.centre) / self.spread
+
+
+@dataclass(frozen=True, eq=False)
+class Surface(Basis):
+    """A constant, the `lines`, and mixtures of cubed distances to `knots`: a spline in any dimension."""
+
+    lines: Lines
+    stretch: Array
+    knots: Array
+    mixtures: Array
+
+    @property
+    def size(self) -> int:
+        return 1 + self.lines.size + self.mixtures.shape[1]
+
+    def rows(self, x: Array) -> Array:
+        scores = self.lines.rows(x)
+        bends = _cubed_distances(scores * self.stretch, self.knots) @ self.mixtures
+        return np.column_stack([np.ones(len(scores)), scores, bends])
+
+
+@dataclass(frozen=True, eq=False)
+class Curves(Basis):
+    """A column for each of some fitted curves."""
+
+    curves: tuple[Curve, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.curves)
+
+    def rows(self, x: Array) -> Array:
+        return np.column_stack([curve.predict(x) for curve in self.curves])
+
+
+def line_of(term: LocalTerm) -> Smooth:
+    """The term's line alone."""
+    lines = Lines(term.centre, term.spread)
+    component = Component((Margin(term.spec.variables, lines),))
+    return Smooth(term.spec, component, (SmoothTerm(term.label, lines.size, (), lines.size),), term.notes)
+
+
+def stand_in(term: LocalTerm, survey: Survey) -> Smooth:
+    """Centred columns that can take on the term's degrees of freedom, with one penalty unless a line."""
+    sites, df = term.smoother.sites, term.df
+    size = min(len(sites), int(2 * df) + 6 * sites.variables, MAX_COLUMNS)
+    if term.smoother.method in _PROJECTIONS and 0.5 < df < MAX_COLUMNS:
+        basis, penalty, null_dimension = _projection(term)
+    elif df < sites.variables + NO_DF or size < sites.variables + 2:
+        return line_of(term)
+    else:
+        basis, penalty, null_dimension = _spline(term, size) if sites.variables == 1 else _surface(term, size)
+    draft = Draft(((Margin(term.spec.variables, basis),),), None, (penalty,), null_dimension)
+    draft = draft.constrained(survey.moments(draft.components[0])[0])
+    (component,), (penalty,) = draft.components, draft.penalties
+    penalties = (Penalty(term.label, (penalty + penalty.T) / 2),)
+    return Smooth(
+        term.spec,
+        component,
+        (SmoothTerm(term.label, component.size, penalties, draft.null_dimension),),
+        term.notes,
+    )
+
+
+def without_penalty(smooth: Smooth) -> Smooth:
+    """A stand-in as the fitted model shows it, with no smoothing parameter."""
+    return replace(
+        smooth, terms=(replace(smooth.terms[0], penalties=(), null_dimension=smooth.component.size),)
+    )
+
+
+def matching_parameter(gram: Array, penalty: Array, df: float) -> float:
+    """The smoothing parameter at which columns with this centred cross-product have `df` degrees of freedom."""
+    balance = gram.trace() / penalty.trace()
+    values, vectors = eigen(gram + balance * penalty)
+    root = vectors / np.sqrt(np.maximum(values, 1e-14 * values[-1]))
+    shares = np.clip(eigen(root.T @ gram @ root)[0], 0, 1)
+    traces = (shares / (shares + np.exp(_LOG_PENALTIES)[:, None] * (1 - shares))).sum(axis=1)
+    return float(balance * np.exp(np.interp(-df, -traces, _LOG_PENALTIES)))
+
+
+def _spline(term: LocalTerm, size: int) -> tuple[Basis, Array, int]:
+    x = term.smoother.sites.x
+    # Quantiles alone would leave a long tail, where the variance is greatest, with no knot.
+    position = np.linspace(0, 1, len(x)) + (x - x[0]) / (x[-1] - x[0])
+    chosen = np.searchsorted(position, np.linspace(0, 2, size)).clip(max=len(x) - 1)
+    knots = x if size == len(x) else x[np.union1d(chosen, [0, len(x) // 2, len(x) - 1])]
+    basis = CubicSpline.learn(Sample(LocalPartitions([knots])), len(knots), BasisOptions())
+    return basis, basis.penalties()[0], 2
+
+
+def _surface(term: LocalTerm, size: int) -> tuple[Basis, Array, int]:
+    """Distances are the smoother's own, so that the surface bends in the directions that it does."""
+    assert isinstance(term.smoother, LocalSmoother)
+    lines, points = Lines(term.centre, term.spread), term.smoother.sites.points
+    stretch = term.spread / term.smoother.layout.scale
+    stretch /= stretch.max()
+    knots = _spread_out(lines.rows(points[:: -(-len(points) // _CANDIDATES)]) * stretch, size)
+    null = 1 + lines.size
+    free = np.linalg.qr(np.column_stack([np.ones(size), knots]), "complete")[0][:, null:]
+    values, vectors = eigen(free.T @ _cubed_distances(knots, knots) @ free)
+    kept = values > 1e-10 * values[-1]
+    basis = Surface(lines, stretch, knots, free @ vectors[:, kept] / np.sqrt(values[kept]))
+    return basis, np.diag(np.arange(basis.size) >= null).astype(float), null
+
+
+def _projection(term: LocalTerm) -> tuple[Basis, Array, int]:
+    """A projection's fits to noise span all its fits. The penalty, at next to nothing, guards against aliasing."""
+    rank, weighted, rng = round(term.df) + 1, term.weighted, np.random.default_rng(0)
+    deviations = 1 / np.sqrt(weighted.weights)
+    curves = tuple(weighted.freeze(rng.normal(scale=deviations)) for _ in range(rank))
+    return Curves(curves), np.eye(rank), 0
+
+
+def _spread_out(points: Array, count: int) -> Array:
+    """Choose each next point as far as possible from those before."""
+    chosen, distances = [len(points) // 2], np.full(len(points), np.inf)
+    while len(chosen) < count:
+        distances = np.minimum(distances, ((points - points[chosen[-1]]) ** 2).sum(axis=1))
+        chosen.append(int(distances.argmax()))
+    return points[chosen]
+
+
+def _cubed_distances(points: Array, knots: Array) -> Array:
+    squares = sum((along[:, None] - at) ** 2 for along, at in zip(points.T, knots.T, strict=True))
+    return squares * np.sqrt(squares)

@@ -1,0 +1,89 @@
+"""The covariance and degrees of freedom of a backfitted model, from its design with stand-ins."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.blocks.survey import Survey
+from gamlab.design.design import Design
+from gamlab.design.terms import Smooth
+from gamlab.fitting.backfitting.linear_part import Columns
+from gamlab.fitting.backfitting.local_terms import LocalTerm
+from gamlab.fitting.backfitting.stand_ins import matching_parameter, stand_in, without_penalty
+from gamlab.fitting.coordinates import Coordinates, SmoothingParameters
+from gamlab.fitting.uncertainty import degrees_of_freedom
+from gamlab.linalg import Covariance, invert
+
+
+def with_smooths(design: Design, smooths: list[Smooth]) -> Design:
+    """The design with other smooths, among which is its tail if it has one."""
+    tail = None if design.tail_smooth is None else smooths.index(design.tail_smooth)
+    return Design((replace(design.predictors[0], smooths=tuple(smooths)),), tail)
+
+
+class Surrogate:
+    """The penalized model that resembles a backfitted one at its final weights.
+
+    Attributes
+    ----------
+    design : Design
+        All terms in the formula's order, with a stand-in for each local one.
+    information : Bordered
+    columns : list of slice
+        Those of each local term.
+    projections : list of ndarray
+        The coefficients that bring each stand-in nearest to its term.
+    """
+
+    def __init__(
+        self, penalized: Design, terms: list[LocalTerm], values: list[Array], survey: Survey, weights: Array
+    ) -> None:
+        """`penalized` has all terms but the local ones, whose fitted `values` are given."""
+        stand_ins = [stand_in(term, survey) for term in terms]
+        smooths = sorted(
+            [*penalized.predictors[0].smooths, *stand_ins], key=lambda one: one.spec.origin.start
+        )
+        self.design = design = with_smooths(penalized, smooths)
+        self.columns = [next(e.columns for e in design.smooth if e.smooth is one) for one in stand_ins]
+        matrix = Columns(design, survey)
+        self.information = matrix.gram(weights)
+        sums, *moments = matrix.transposed_times(weights, *(weights * own for own in values))
+        self.projections, matched = [], {}
+        for term, smooth, columns, own in zip(terms, stand_ins, self.columns, moments, strict=True):
+            gram = self.information.block(columns)
+            self.projections.append(np.linalg.lstsq(gram, own[columns], 1e-13)[0])
+            centred = gram - np.outer(sums[columns], sums[columns] / weights.sum())
+            for penalty in smooth.terms[0].penalties:
+                matched[penalty.label] = matching_parameter(centred, penalty.matrix, term.df)
+        labels = SmoothingParameters.of(design).labels
+        self.is_own = np.array([label not in matched for label in labels], dtype=bool)
+        self._matched = np.array([matched.get(label, np.nan) for label in labels])
+
+    def parameters(self, own: Array) -> tuple[float, ...]:
+        """``sp`` for the design, given that of the penalized terms, where NaN asks for an estimate."""
+        values = self._matched.copy()
+        values[self.is_own] = own
+        return tuple(np.where(np.isnan(values), -1, values).tolist())
+
+    def uncertainty(self, own: Array) -> tuple[Covariance, Array, Array]:
+        """The reported coefficients' covariance at unit scale, and both degrees of freedom by column."""
+        design = self.design
+        coordinates = Coordinates(
+            design, SmoothingParameters.of(design, self.parameters(own)), self.information
+        )
+        substitution, penalty = coordinates.substitution, coordinates.penalties.at(np.empty(0))
+        inverse = invert(penalty.added_to(substitution.inner_gram(self.information)))[0]
+        edf, edf1 = (
+            np.bincount(coordinates.source, one, design.size) for one in degrees_of_freedom(inverse, penalty)
+        )
+        return Covariance(design.reported(substitution.outer(inverse.root)), inverse.tail), edf, edf1
+
+    def shown(self) -> Design:
+        """The design for the fitted model."""
+        smooths = self.design.predictors[0].smooths
+        return with_smooths(
+            self.design, [without_penalty(one) if one.spec.is_local else one for one in smooths]
+        )
