@@ -3,7 +3,11 @@
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
+from typing import NamedTuple
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -36,6 +40,27 @@ class SeparationWarning(GamlabWarning):
     """A term predicts some responses perfectly, so its estimate is not finite."""
 
 
+class Notice(NamedTuple):
+    """A warning that has not been issued yet."""
+
+    message: str
+    category: type[GamlabWarning]
+
+
+_diverted: ContextVar[list[Notice] | None] = ContextVar("diverted", default=None)
+
+
+@contextmanager
+def diverted_warnings() -> Iterator[list[Notice]]:
+    """List this thread's calls of `warn` instead of issuing them. Other threads are not affected."""
+    notices: list[Notice] = []
+    token = _diverted.set(notices)
+    try:
+        yield notices
+    finally:
+        _diverted.reset(token)
+
+
 def user_frame() -> tuple[FrameType, int]:
     """The innermost frame outside gamlab, and how many calls above the caller it is."""
     frame, depth = sys._getframe(1), 0
@@ -46,4 +71,7 @@ def user_frame() -> tuple[FrameType, int]:
 
 def warn(message: str, category: type[GamlabWarning] = GamlabWarning) -> None:
     """Issue a warning that points at the user's line, however deep the call is."""
-    warnings.warn(message, category, stacklevel=user_frame()[1] + 1)
+    if (notices := _diverted.get()) is not None:
+        notices.append(Notice(message, category))
+    else:
+        warnings.warn(message, category, stacklevel=user_frame()[1] + 1)

@@ -138,7 +138,7 @@ class Survey:
     def _evaluate(self, margin: Margin) -> Margin:
         if margin not in self._evaluated:
             key = f"\0margin {len(self._evaluated)}"  # no variable can have this name
-            self.chunks = self.chunks.map(lambda frame: frame.with_values(key, margin.rows(frame)))
+            self.chunks = self.chunks.map(lambda frame: frame.with_values(key, margin.rows(frame))).stored()
             self._evaluated[margin] = _Evaluated((key,), columns=margin.size)
         return self._evaluated[margin]
 

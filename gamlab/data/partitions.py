@@ -53,6 +53,18 @@ class Partitions(ABC, Generic[T]):
     def concatenated(self) -> Any:
         """Parts that are pandas series or frames, as one, which stays where the parts live."""
 
+    @abstractmethod
+    def outline(self) -> Any:
+        """For the user's own tables, one that has their columns and costs nothing to get."""
+
+    def narrowed(self, keys: Sequence[Any]) -> Partitions[T]:
+        """The user's own tables, of which only these columns will be read."""
+        return self
+
+    def stored(self) -> Partitions[T]:
+        """The same parts, computed now and kept. Otherwise each pass may compute them again."""
+        return self
+
     def total(self, function: Callable[[T], Any]) -> Any:
         """Add up `function` over the parts. Tuples are added entry by entry."""
         return self.reduce(function, add)
@@ -87,6 +99,9 @@ class LocalPartitions(Partitions[T]):
 
     def concatenated(self) -> Any:
         return self.parts[0] if len(self.parts) == 1 else pd.concat(self.parts)
+
+    def outline(self) -> Any:
+        return self.parts[0]
 
 
 def add(left: Any, right: Any) -> Any:

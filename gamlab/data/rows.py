@@ -91,6 +91,13 @@ def beside(argument: str, array: Any, table: Table, size: int) -> Any:
     return array
 
 
+def not_a_column(argument: str) -> DataError:
+    """The error for an array that was given beside a Dask frame."""
+    return DataError(
+        f"With a Dask frame, {argument}= must be the name of a column. Add the values with data.assign()."
+    )
+
+
 def find(parts: Partitions[Rows], marked: Callable[[Rows], Array | None]) -> str:
     """Say how many rows are marked and which is the first, or nothing if none is."""
 

@@ -1,8 +1,8 @@
-"""Reading single columns from a pandas frame, a polars frame or a dict of arrays."""
+"""Reading single columns from a pandas frame, a polars frame, a dict of arrays or a Dask partition."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from difflib import get_close_matches
 from numbers import Real
@@ -25,7 +25,22 @@ _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 
 def as_partitions(data: Any) -> Partitions[Table]:
     """The user's data as parts, each a table. Nothing is read or copied."""
-    return data if isinstance(data, Partitions) else LocalPartitions([as_table(data)])
+    if isinstance(data, Partitions):
+        return data
+    if hasattr(type(data), "__dask_graph__") and hasattr(type(data), "columns") and data.ndim == 2:
+        from gamlab.data.distributed import DaskPartitions
+
+        return DaskPartitions.of(data)
+    return LocalPartitions([as_table(data)])
+
+
+def narrowed(tables: Partitions[Table], names: Iterable[str]) -> Partitions[Table]:
+    """The tables without the columns that `names` leaves out, where that saves reading them."""
+    if isinstance(tables, LocalPartitions):
+        return tables
+    outline, names = tables.outline(), list(dict.fromkeys(names))
+    select(outline, names)  # refuses absent and repeated names
+    return tables.narrowed([key for key in column_keys(outline) if str(key) in names])
 
 
 def as_table(data: Any) -> Table:
@@ -33,7 +48,7 @@ def as_table(data: Any) -> Table:
     if isinstance(data, pd.DataFrame | Mapping) or hasattr(data, "get_column"):
         return data
     raise DataError(
-        f"The data must be a pandas or polars DataFrame, or a dict of arrays, not {type(data).__name__}."
+        f"The data must be a pandas, polars or Dask DataFrame, or a dict of arrays, not {type(data).__name__}."
     )
 
 

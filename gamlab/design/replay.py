@@ -98,6 +98,14 @@ class Variables:
                 refuse_infinite(LocalPartitions([rows]), name)
         return self.frame(rows, with_offset), rows.kept
 
+    def sources(self, names: Iterable[str], offset: Any = None) -> list[str]:
+        """The columns that `evaluate` reads, given these arguments."""
+        wanted = list(names)
+        expressions = self._needed(wanted, OFFSET in wanted)
+        if offset is not None and expressions.pop(OFFSET, None) and isinstance(offset, str):
+            expressions[OFFSET] = Expression("column", offset)
+        return [source for value in expressions.values() for source in value.sources if source != OFFSET]
+
     def _needed(self, wanted: list[str], with_offset: bool) -> dict[str, Expression]:
         names = [name for name in wanted if name not in (OFFSET, WEIGHTS)]
         names += [argument for name in names for argument in self.curves.get(name, ())]

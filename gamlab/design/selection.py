@@ -11,8 +11,8 @@ import numpy as np
 
 from gamlab.arrays import Array
 from gamlab.data.partitions import LocalPartitions, Partitions
-from gamlab.data.rows import Rows, beside, blaming, find
-from gamlab.data.source import Table, select
+from gamlab.data.rows import Rows, beside, blaming, find, not_a_column
+from gamlab.data.source import Table, narrowed, select
 from gamlab.data.values import as_numbers, missing_rows
 from gamlab.errors import DataError
 from gamlab.formula.expression import Expression
@@ -26,9 +26,9 @@ def read_rows(
     sources = dict.fromkeys(source for expression in expressions.values() for source in expression.sources)
     names = [name for name in sources if name not in arrays]
     if not arrays:
-        return tables.map(partial(Rows.read, names=names, arrays={}))
+        return narrowed(tables, names).map(partial(Rows.read, names=names, arrays={})).stored()
     if not isinstance(tables, LocalPartitions):
-        raise DataError("With partitioned data, weights= and offset= must be names of columns.")
+        raise not_a_column(next(iter(arrays)).strip("()"))
     edges = np.cumsum([0, *(len(select(table, names)[0]) for table in tables.parts)]).tolist()
     whole = tables.parts[0] if len(tables.parts) == 1 else None
     arrays = {name: beside(name.strip("()"), array, whole, edges[-1]) for name, array in arrays.items()}

@@ -96,7 +96,7 @@ def parse_for(
     scope: Mapping[str, Any] | None = None,
 ) -> ParsedModel:
     """The first half of `learn_variables`, which reads only the names of the columns."""
-    columns = as_partitions(data).reduce(column_names, lambda first, _: first)
+    columns = column_names(as_partitions(data).outline())
     reserved = [name for name in (weights, offset) if isinstance(name, str)]
     return parse_model(formula, columns, scope or {}, reserved)
 
@@ -179,7 +179,7 @@ def _learn(
                 learned[name] = expression.learn(rows, parsed.functions)
             if not learned[name].sources:
                 raise ValueError("it is one number, not a value for each row")
-            values = rows.map(partial(evaluate_all, {name: learned[name]}, parsed.functions))
+            values = rows.map(partial(evaluate_all, {name: learned[name]}, parsed.functions)).stored()
             evaluated = evaluated.join(values).map(
                 lambda pair: pair[0].holding(pair[0].values | pair[1].values)
             )

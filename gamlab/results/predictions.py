@@ -11,8 +11,9 @@ import pandas as pd
 
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame
-from gamlab.data.rows import OFFSET, WEIGHTS
-from gamlab.data.source import Table, as_partitions, column_names, select
+from gamlab.data.partitions import LocalPartitions
+from gamlab.data.rows import OFFSET, WEIGHTS, not_a_column
+from gamlab.data.source import Table, as_partitions, column_names, narrowed, select
 from gamlab.design.design import Effect
 from gamlab.errors import GamlabError
 from gamlab.families.categorical import CategoricalFamily
@@ -105,7 +106,7 @@ class Predictions(Estimates):
         names = _names_needed(model, excluded, with_offset=True)
         if weights is None and newdata is not None and WEIGHTS in model.variables:
             (source,) = model.variables[WEIGHTS].sources
-            weights = source if source in as_partitions(newdata).reduce(column_names, max) else None
+            weights = source if source in column_names(as_partitions(newdata).outline()) else None
         covariance = prediction.covariance_of(model, unconditional)
 
         def table(alpha: float, with_responses: bool) -> pd.DataFrame:
@@ -187,7 +188,13 @@ def _over_rows(
             table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(complete))
         )
 
-    return as_partitions(newdata).map(of_table).concatenated()
+    tables = as_partitions(newdata)
+    if not isinstance(tables, LocalPartitions):
+        for argument, value in {"offset": offset, "weights": weights}.items():
+            if np.ndim(value):
+                raise not_a_column(argument)
+        tables = narrowed(tables, variables.sources(names, offset) + [weights] * isinstance(weights, str))
+    return tables.map(of_table).concatenated()
 
 
 def _weighted(frame: Frame, table: Table, weights: Any, complete: Array | None) -> Frame:

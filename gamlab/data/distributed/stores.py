@@ -1,0 +1,116 @@
+"""Where computed parts wait between passes: on the workers, or else in temporary files."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import tempfile
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import cloudpickle
+import dask
+import dask.threaded
+import numpy as np
+from dask.base import get_scheduler
+from distributed import Client
+
+from gamlab.arrays import Array
+from gamlab.data.distributed.recipes import Report
+
+Graph = dict[Any, Any]
+
+_WORD = 8
+
+
+def active_client() -> Client | None:
+    """The client that Dask would compute on now, if any."""
+    owner = getattr(get_scheduler(), "__self__", None)
+    return owner if isinstance(owner, Client) else None
+
+
+def compute(graph: Graph, keys: list[Any]) -> Sequence[Any]:
+    """Run a graph on the scheduler that the user chose, or on Dask's threads."""
+    return (get_scheduler() or dask.threaded.get)(graph, keys)
+
+
+class Store:
+    """A report for each partition.
+
+    Workers spill theirs to disk as memory fills, and compute them again if one is lost. The local scheduler
+    would hold them all in memory, so there they go to files. Either is freed with its last reference.
+    """
+
+    def __init__(self) -> None:
+        self._client: Client | None = None
+        self._entries: list[Any] = []
+
+    @property
+    def is_reachable(self) -> bool:
+        """Whether the scheduler that is active now can read it."""
+        if not self._entries or self._client is not active_client():
+            return False
+        return self._client is None or not any(future.cancelled() for future in self._entries)
+
+    def fill(self, graph: Graph, tasks: Sequence[tuple[Any, ...]], name: str) -> None:
+        """Keep the report of each task, whose inputs are in the graph."""
+        client, keys = active_client(), [(name, index) for index in range(len(tasks))]
+        if client:
+            graph = graph | {key: (_pack, task) for key, task in zip(keys, tasks, strict=True)}
+            self._entries = client.get(graph, keys, sync=False)
+        else:
+            files = [_File() for _ in tasks]
+            writes = [(file.write, (_pack, task)) for file, task in zip(files, tasks, strict=True)]
+            compute(graph | dict(zip(keys, writes, strict=True)), keys)
+            self._entries = files
+        self._client = client
+
+    def task(self, index: int) -> tuple[Any, ...]:
+        """The task that reads one partition's report."""
+        entry = self._entries[index]
+        return (_unpack, entry if self._client else (entry.read,))
+
+
+class _File:
+    """An array on disk, for as long as this object lives."""
+
+    def __init__(self) -> None:
+        handle, self.path = tempfile.mkstemp(".npy", "gamlab-", dask.config.get("temporary-directory", None))
+        os.close(handle)
+        weakref.finalize(self, os.remove, self.path)
+
+    def write(self, words: Array) -> None:
+        np.save(self.path, words)
+
+    def read(self) -> Array:
+        """Map the file, so that a pass reads only the columns that it touches."""
+        return np.load(self.path, mmap_mode="c")
+
+
+def _pack(report: Report) -> Array:
+    """One array, whose size Dask can measure: the number of pieces, their sizes, a pickle and its buffers."""
+    buffers: list[pickle.PickleBuffer] = []
+    pieces = [memoryview(cloudpickle.dumps(report, 5, buffers.append)), *(one.raw() for one in buffers)]
+    sizes = [piece.nbytes for piece in pieces]
+    starts = _starts(sizes)
+    words = np.zeros(starts[-1] // _WORD, np.int64)
+    words[: len(sizes) + 1] = len(sizes), *sizes
+    for start, piece in zip(starts, pieces, strict=False):
+        words.data.cast("B")[start : start + piece.nbytes] = piece
+    return words
+
+
+def _unpack(words: Array) -> Report:
+    """The report, whose arrays are views of the words."""
+    words = np.require(words, requirements=["ALIGNED", "WRITEABLE"])
+    sizes, memory = words[1 : words[0] + 1].tolist(), words.data.cast("B")
+    header, *buffers = (
+        memory[start : start + size] for start, size in zip(_starts(sizes), sizes, strict=False)
+    )
+    return pickle.loads(header, buffers=buffers)
+
+
+def _starts(sizes: list[int]) -> list[int]:
+    """The byte at which each piece starts, on a whole word, and the end of the last."""
+    return (_WORD * np.cumsum([len(sizes) + 1, *(-(-size // _WORD) for size in sizes)])).tolist()
