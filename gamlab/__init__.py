@@ -1,5 +1,8 @@
 """Semiparametric regression with R's formulas and mgcv's numbers."""
 
+from importlib import import_module
+from types import ModuleType
+
 from gamlab import datasets, families
 from gamlab.bases import register_basis
 from gamlab.errors import (
@@ -13,7 +16,9 @@ from gamlab.errors import (
 )
 from gamlab.model import GAM, gam
 from gamlab.results import GAMResults
+from gamlab.results.comparison import anova
 from gamlab.smoothers import density, smooth
+from gamlab.validation import cross_validate
 
 __all__ = [
     "GAM",
@@ -25,6 +30,8 @@ __all__ = [
     "GamlabError",
     "GamlabWarning",
     "SeparationWarning",
+    "anova",
+    "cross_validate",
     "datasets",
     "density",
     "families",
@@ -32,3 +39,10 @@ __all__ = [
     "register_basis",
     "smooth",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import `gamlab.sklearn` on first use, as scikit-learn is optional and slow to load."""
+    if name == "sklearn":
+        return import_module("gamlab.sklearn")
+    raise AttributeError(f"module 'gamlab' has no attribute {name!r}")

@@ -17,8 +17,10 @@ from gamlab.arrays import Array
 _STEP = 0.08
 _NODES = _STEP * np.arange(640).reshape(-1, 80)
 _NEGLIGIBLE = 1e-12
-#: How far the contour leans to the right, which damps its oscillation. Upright, the integrand never grows.
-_LEANS = (0.5, 0.1, 0.02, 0.0)
+#: Halving the step squares the error, so a double step need only agree this well.
+_CONVERGED = 1e-4
+#: Leaning the contour damps oscillation: rightwards, unless the denominator varies most. Upright, it cannot grow.
+_LEANS = (0.5, -0.5, 0.1, -0.1, 0.0)
 
 
 class _Difference(NamedTuple):
@@ -28,7 +30,7 @@ class _Difference(NamedTuple):
     counts: Array
     shift: float
 
-    def log_integrand(self, s: Array) -> Array:
+    def log_mgf(self, s: Array) -> Array:
         """The log of the moment generating function."""
         # NumPy's complex log1p is slow, and loses the digits that a large count would multiply.
         real, imaginary = np.outer(s.real, -2 * self.weights), np.outer(s.imag, -2 * self.weights)
@@ -36,7 +38,7 @@ class _Difference(NamedTuple):
         return -moduli / 4 - 0.5j * (np.arctan2(imaginary, 1 + real) @ self.counts) - self.shift * s
 
     def saddle(self, low: float, high: float) -> tuple[float, float]:
-        """Roughly where the integrand over `s` is least between two singularities, and its width there."""
+        """Roughly where the function over `s` is least between two singularities, and its width there."""
         s = (low + high) / 2
         for _ in range(200):
             tilted = self.weights / (1 - 2 * s * self.weights)
@@ -69,27 +71,34 @@ def mixture_tail(statistic: float, weights: Array, df: float | None = None) -> f
         variable = _Difference(np.append(weights, -statistic / df), np.append(counts, df), 0.0)
         lowest = -df / (2 * statistic)
     centre, width = variable.saddle(0, 0.5) if is_upper else variable.saddle(lowest, 0)
-    peak = variable.log_integrand(np.array([centre]))[0].real
+    peak = variable.log_mgf(np.array([centre]))[0].real
     if peak < -750:
         return float(not is_upper)
-    integrals = (_integral(variable, centre, width, peak, lean) for lean in _LEANS)
-    integral = math.exp(peak) * next((value for value in integrals if value is not None), math.nan)
+    attempts = []
+    for lean in _LEANS:
+        attempts.append(_integral(variable, centre, width, peak, lean))
+        if attempts[-1][0] < _CONVERGED:
+            break
+    integral = math.exp(peak) * min(attempts)[1]
     return integral if is_upper else 1 + integral
 
 
-def _integral(variable: _Difference, centre: float, width: float, peak: float, lean: float) -> float | None:
-    """The inversion integral along a hyperbola, over ``exp(peak)``. None if the integrand grows along it."""
-    total = -width / centre / 2  # the node on the real axis counts half
+def _integral(
+    variable: _Difference, centre: float, width: float, peak: float, lean: float
+) -> tuple[float, float]:
+    """How much a double step would change the integral along a hyperbola, and that integral over ``exp(peak)``."""
+    even, odd = -width / centre / 2, 0.0  # the node on the real axis counts half
     for nodes in _NODES:
         sinh, cosh = np.sinh(nodes), np.cosh(nodes)
         s = centre + width * (lean * (cosh - 1) + 1j * sinh)
-        logs = variable.log_integrand(s) - peak
+        logs = variable.log_mgf(s) - peak
         # Once the integrand has vanished the contour can turn upright, and adds nothing more.
         vanished = np.flatnonzero(logs.real < math.log(_NEGLIGIBLE))
         used = slice(vanished[0] if len(vanished) else None)
         if logs[used].real.max(initial=0) > 1:
-            return None
-        total += (np.exp(logs[used]) * width * ((lean * sinh + 1j * cosh) / s)[used]).imag.sum()
+            return math.inf, math.nan
+        terms = (np.exp(logs[used]) * width * ((lean * sinh + 1j * cosh) / s)[used]).imag
+        even, odd = even + terms[::2].sum(), odd + terms[1::2].sum()
         if len(vanished):
             break
-    return total * _STEP / math.pi
+    return abs((even - odd) / (even + odd)), float(even + odd) * _STEP / math.pi

@@ -82,7 +82,8 @@ class VarianceTests:
         information, deviations, head = self._fit.information, self._tail_deviations[:, None], self._head
         shares = deviations[:, 0] ** 2 * information.tail
         met, centred = deviations * information.border, (shares - shares.mean())[:, None]
-        basis = qr(np.hstack([met, centred * met, centred**2 * met]), mode="economic", check_finite=False)[0]
+        confounded = met / np.where(shares > 0, shares, 1)[:, None]  # holds the directions of zero weight
+        basis = qr(np.hstack([met, centred * met, confounded]), mode="economic", check_finite=False)[0]
         root = np.hstack([self._root, np.pad(deviations * basis, ((head, 0), (0, 0)))])
         scores = self._fit.coefficients[head:] / deviations[:, 0]
         inside, reduced = basis.T @ scores, root.T @ (information @ root)
@@ -128,8 +129,11 @@ def _given(root: Array, rows: Array) -> Array:
 
 
 def _without(values: Array, taken: Array) -> Array:
-    """Sorted values less the nearest one to each of the sorted `taken`, rescaled to the exact remaining sum."""
-    order = np.arange(len(taken))
-    skipped = np.maximum.accumulate(np.searchsorted(values, taken) - order).clip(0, len(values) - len(taken))
-    rest = np.delete(values, skipped + order)
-    return rest * ((values.sum() - taken.sum()) / rest.sum()) if rest.any() else rest
+    """Sorted values less the nearest one to each of the sorted `taken`, bent to leave two power sums exact."""
+    order, nearest = np.arange(len(taken)), np.searchsorted((values[1:] + values[:-1]) / 2, taken)
+    removed = order + np.maximum.accumulate(nearest - order).clip(0, len(values) - len(taken))
+    rest = np.delete(values, removed)
+    powers = np.stack([rest, rest**2])
+    errors = [values[removed].sum() - taken.sum(), (values[removed] @ values[removed] - taken @ taken) / 2]
+    slopes = np.stack([np.ones(len(rest)), rest]) @ powers.T
+    return rest + np.linalg.lstsq(slopes, errors, rcond=1e-9)[0] @ powers

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from gamlab.inference.codes import integer_code_notes
 from gamlab.report.findings import SMOOTH_COLUMNS, Findings
 from gamlab.report.numbers import listing
 
@@ -55,6 +56,10 @@ def _high_concurvity(findings: Findings) -> Iterator[str]:
         )
 
 
+def _integer_codes(findings: Findings) -> Iterator[str]:
+    yield from integer_code_notes(findings.model)
+
+
 def _local_tests(findings: Findings) -> Iterator[str]:
     if labels := findings.model.fit.curves:
         yield f"For {listing(labels)}, the test is of the nonlinear part only."
@@ -72,6 +77,7 @@ NOTES: tuple[Callable[[Findings], Iterator[str]], ...] = (
     _aliased,
     _high_inflation,
     _high_concurvity,
+    _integer_codes,
     _local_tests,
     _from_smooths,
 )

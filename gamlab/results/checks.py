@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import pandas as pd
 
 from gamlab.errors import GamlabError
+from gamlab.inference import hypotheses
+from gamlab.inference.basis_checks import BasisCheck, basis_checks
+from gamlab.inference.components import VarianceComponent, variance_components
 from gamlab.inference.concurvity import Concurvity, overall_concurvity, pairwise_concurvity
 from gamlab.inference.inflation import Inflation, variance_inflation
+from gamlab.inference.influence import influence
+from gamlab.inference.smooth_tests import smooth_tests
+from gamlab.inference.wald import TermTest, parametric_test
 from gamlab.report.summary import Summary
 from gamlab.results.base import Estimates
 from gamlab.threads import single_blas
@@ -66,3 +74,91 @@ class Checks(Estimates):
             pairs = pairwise_concurvity(self.fitted)
         index = pd.MultiIndex.from_tuples(list(pairs), names=["term", "other"])
         return pd.DataFrame(pairs.values(), index, Concurvity._fields)
+
+    def anova(self) -> pd.DataFrame:
+        """Test each term, given all the others. `gamlab.anova` compares models.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By term: `edf`, `ref_df`, `statistic` (F, or chi-squared if the scale is known) and `p_value`.
+        """
+        model = self.fitted
+        parametric = [effect for effect in model.design.parametric if effect.variables]
+        with single_blas:
+            tests = [parametric_test(model, effect) for effect in parametric] + smooth_tests(model)
+        effects = [*parametric, *model.design.smooth]
+        rows = [(model.edf(effect), *test) for effect, test in zip(effects, tests, strict=True)]
+        return pd.DataFrame(rows, [effect.label for effect in effects], ["edf", *TermTest._fields])
+
+    def check(self) -> pd.DataFrame:
+        """Check whether each smooth's basis is large enough, as mgcv's ``k.check`` does.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By term: its number `k` of coefficients, its `edf`, the `k_index` with its `p_value`, and any
+            `advice`. An index well below 1 means that neighbouring residuals are alike.
+        """
+        labels = [effect.label for effect in self.fitted.design.smooth]
+        with single_blas:
+            return pd.DataFrame(basis_checks(self.fitted), labels, BasisCheck._fields)
+
+    def variance_components(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The smoothing parameters and the scale as standard deviations, as in mgcv's ``gam.vcomp``.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the confidence level.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `std_dev`, with limits `lower` and `upper` for those that REML or ML estimated.
+        """
+        found = variance_components(self.fitted, alpha)
+        return pd.DataFrame(found.values(), list(found), VarianceComponent._fields)
+
+    def influence(self) -> pd.DataFrame:
+        """How much each row pulls on the fit.
+
+        Returns
+        -------
+        pandas.DataFrame
+            On the index of the rows used: `leverage`, which adds up to the total edf, and `cooks_distance`.
+        """
+        return influence(self.fitted)
+
+    def t_test(self, r_matrix: Any, *, unconditional: bool = False) -> Any:
+        """Test linear hypotheses one by one: by t, or by z if the scale is known.
+
+        Parameters
+        ----------
+        r_matrix : str, list of str, array or tuple
+            As in statsmodels: text in the names of `params`, such as ``"x1 = x2, x3 = 1"``; a matrix R,
+            for ``R @ params = 0``; or a pair ``(R, q)``.
+        unconditional : bool
+            Whether to allow for the uncertainty of the smoothing parameters.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.ContrastResults
+            With `effect`, `sd`, `statistic`, `pvalue`, `conf_int()` and `summary_frame()`.
+        """
+        return hypotheses.t_test(self.fitted, r_matrix, unconditional)
+
+    def wald_test(self, r_matrix: Any, *, unconditional: bool = False) -> Any:
+        """Test linear hypotheses jointly: by F, or by chi-squared if the scale is known.
+
+        Parameters
+        ----------
+        r_matrix, unconditional
+            As for `t_test`.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.ContrastResults
+            With `statistic` and `pvalue`.
+        """
+        return hypotheses.wald_test(self.fitted, r_matrix, unconditional)

@@ -1,0 +1,115 @@
+"""The analysis of deviance of several models."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gamlab.errors import DataError, GamlabError
+from gamlab.fitting.fitted import FittedModel, kept
+from gamlab.fitting.problem import Outcome
+from gamlab.inference.statistics import log_likelihood
+from gamlab.inference.wald import chi_squared_tail, term_test
+
+_MODULUS = 2**64
+#: A smaller change in degrees of freedom is within the accuracy of the fits.
+_LEAST_DF = 1e-6
+
+
+class Step(NamedTuple):
+    """A model, and the test of its difference from the one before."""
+
+    df_resid: float
+    deviance: float
+    df_diff: float = math.nan
+    deviance_diff: float = math.nan
+    statistic: float = math.nan
+    p_value: float = math.nan
+
+
+class _Checksum(NamedTuple):
+    """The number of rows, the sum of their hashes, and that sum weighted by position."""
+
+    rows: int
+    plain: int
+    weighted: int
+
+    def followed_by(self, other: _Checksum) -> _Checksum:
+        weighted = self.weighted + other.weighted + self.rows * other.plain
+        return _Checksum(self.rows + other.rows, (self.plain + other.plain) % _MODULUS, weighted % _MODULUS)
+
+
+@kept
+def response_checksum(model: FittedModel) -> str:
+    """A digest of the responses and weights in their order, however they are partitioned."""
+
+    def of_part(outcome: Outcome) -> _Checksum:
+        y, weights = outcome.observed.y, outcome.observed.weights
+        hashes = pd.util.hash_array(
+            pd.util.hash_array(y.astype(float)) + weights.astype(float).view(np.uint64)
+        )
+        return _Checksum(len(y), int(hashes.sum()), int(hashes @ np.arange(len(y), dtype=np.uint64)))
+
+    checksum = model.rows("Comparing models").outcomes.reduce(of_part, _Checksum.followed_by)
+    return f"{checksum.plain:016x}{checksum.weighted:016x}"
+
+
+def analysis_of_deviance(models: Sequence[FittedModel], test: str | None) -> list[Step]:
+    """Test each model against the one before it, at the scale of the largest."""
+    _require_comparable(models)
+    largest = min(models, key=_residual_df)
+    if test not in (None, "F", "Chisq", "LRT"):
+        raise GamlabError(f'There is no test {test!r}. Choose "F" or "Chisq".')
+    if test == "F" and largest.test_df is None:
+        raise GamlabError('An F test needs an estimated scale, and this one is known. Use test="Chisq".')
+    prefers_f = largest.test_df is not None and not largest.fit.family.extended
+    df_resid = _residual_df(largest) if test == "F" or (test is None and prefers_f) else None
+    scale = largest.fit.scale
+    fits = [Step(_residual_df(model), _deviance(model, scale)) for model in models]
+    steps = fits[:1]
+    for before, after in pairwise(fits):
+        df, drop = before.df_resid - after.df_resid, before.deviance - after.deviance
+        step = after._replace(df_diff=df, deviance_diff=drop)
+        # A model with more degrees of freedom and a worse fit cannot contain the other.
+        if abs(df) > _LEAST_DF and df * drop >= 0:
+            statistic, df = abs(drop) / scale, abs(df)
+            result = term_test(statistic, df, chi_squared_tail(statistic, df, df_resid), df_resid)
+            step = step._replace(statistic=result.statistic, p_value=result.p_value)
+        steps.append(step)
+    return steps
+
+
+def _residual_df(model: FittedModel) -> float:
+    """The rows, less the reference degrees of freedom and those spent on smoothing parameters."""
+    fit = model.fit
+    return float(model.counts.used - fit.edf1.sum() - (fit.corrected_df - fit.edf.sum()))
+
+
+def _deviance(model: FittedModel, scale: float) -> float:
+    """Deviances at different family parameters have different origins, so the likelihood stands in."""
+    return -2 * scale * log_likelihood(model) if model.fit.family.extended else model.fit.deviance
+
+
+def _require_comparable(models: Sequence[FittedModel]) -> None:
+    first = models[0]
+    for position, model in enumerate(models[1:], 2):
+        pair = f"Models 1 and {position}"
+        if (ours := first.fit.family.name) != (theirs := model.fit.family.name):
+            raise GamlabError(
+                f"{pair} have different families, {ours} and {theirs}. Compare their AIC instead."
+            )
+        if first.counts.used != model.counts.used:
+            raise DataError(
+                f"{pair} were fitted to different rows: {first.counts.used:,} and {model.counts.used:,}. "
+                "Drop the rows that are incomplete in any of the models, and fit them all to the rest."
+            )
+        if response_checksum(first) != response_checksum(model):
+            raise DataError(
+                f"{pair} were fitted to different rows, responses or weights. "
+                "Fit them all to the same complete rows, in the same order."
+            )

@@ -1,0 +1,74 @@
+"""Tests of linear hypotheses about named coefficients, as statsmodels' results."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import patsy
+
+from gamlab.arrays import Array
+from gamlab.errors import GamlabError
+from gamlab.fitting.fitted import FittedModel
+from gamlab.inference.prediction import covariance_of
+from gamlab.linalg import row_squares
+
+#: Below this singular value of their standardized root, some constraints repeat the others.
+_REDUNDANT = 1e-9
+
+
+class _Contrasts(NamedTuple):
+    """Some combinations of the coefficients, their values under the hypothesis, and their covariance's root."""
+
+    estimates: Array
+    nulls: Array
+    root: Array
+
+
+def t_test(model: FittedModel, hypotheses: Any, unconditional: bool) -> Any:
+    """Test each constraint on its own."""
+    from statsmodels.stats.contrast import ContrastResults
+
+    estimates, nulls, root = _contrasts(model, hypotheses, unconditional)
+    errors = np.sqrt(row_squares(root))
+    scores = (estimates - nulls) / errors
+    if model.test_df is None:
+        return ContrastResults(effect=estimates, statistic=scores, sd=errors, distribution="norm")
+    return ContrastResults(effect=estimates, t=scores, sd=errors, df_denom=model.test_df)
+
+
+def wald_test(model: FittedModel, hypotheses: Any, unconditional: bool) -> Any:
+    """Test all the constraints together."""
+    from statsmodels.stats.contrast import ContrastResults
+
+    estimates, nulls, root = _contrasts(model, hypotheses, unconditional)
+    errors = np.sqrt(row_squares(root))
+    directions, deviations, _ = np.linalg.svd(root / errors[:, None], full_matrices=False)
+    directions = directions[:, deviations > _REDUNDANT]
+    rank, targets = directions.shape[1], nulls / errors
+    if np.linalg.norm(targets - directions @ (directions.T @ targets)) > 1e-6 * np.linalg.norm(targets):
+        raise GamlabError(
+            "The constraints contradict each other. Remove one of those that repeat the others."
+        )
+    statistic = float(np.square(((estimates - nulls) / errors) @ directions / deviations[:rank]).sum())
+    if model.test_df is None:
+        return ContrastResults(statistic=statistic, df_denom=rank, distribution="chi2", dist_args=(rank,))
+    return ContrastResults(F=statistic / rank, df_num=rank, df_denom=model.test_df)
+
+
+def _contrasts(model: FittedModel, hypotheses: Any, unconditional: bool) -> _Contrasts:
+    names, covariance = model.design.names, covariance_of(model, unconditional)
+    try:
+        constraint = patsy.DesignInfo(list(names)).linear_constraint(hypotheses)
+    except (patsy.PatsyError, ValueError, TypeError) as error:
+        raise GamlabError(
+            f"The hypothesis cannot be read: {error}\nWrite it in the names of model.params, such as "
+            f'"{names[-1]} = 0", or as a matrix with {len(names)} columns.'
+        ) from None
+    matrix, nulls = constraint.coefs, constraint.constants[:, 0]
+    if not (np.isfinite(matrix).all() and np.isfinite(nulls).all() and matrix.any(axis=1).all()):
+        raise GamlabError("Each constraint must involve a coefficient, and hold only finite numbers.")
+    if len(aliased := np.flatnonzero(matrix.any(axis=0) & model.fit.aliased)):
+        raise GamlabError(f"{names[aliased[0]]} is not estimable, so it cannot be tested. Leave it out.")
+    root = np.hstack([matrix @ covariance.root, matrix[:, covariance.head :] * np.sqrt(covariance.tail)])
+    return _Contrasts(matrix @ model.fit.coefficients, nulls, root)
