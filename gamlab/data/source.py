@@ -48,7 +48,7 @@ def as_table(data: Any) -> Table:
     if isinstance(data, pd.DataFrame | Mapping) or hasattr(data, "get_column"):
         return data
     raise DataError(
-        f"The data must be a pandas, polars or Dask DataFrame, or a dict of arrays, not {type(data).__name__}."
+        f"The data must be a pandas, polars or Dask DataFrame or a dict of arrays, not {type(data).__name__}."
     )
 
 

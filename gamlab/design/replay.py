@@ -102,8 +102,8 @@ class Variables:
         """The columns that `evaluate` reads, given these arguments."""
         wanted = list(names)
         expressions = self._needed(wanted, OFFSET in wanted)
-        if offset is not None and expressions.pop(OFFSET, None) and isinstance(offset, str):
-            expressions[OFFSET] = Expression("column", offset)
+        if offset is not None and OFFSET in expressions:
+            expressions[OFFSET] = Expression("column", offset if isinstance(offset, str) else OFFSET)
         return [source for value in expressions.values() for source in value.sources if source != OFFSET]
 
     def _needed(self, wanted: list[str], with_offset: bool) -> dict[str, Expression]:
