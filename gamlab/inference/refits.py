@@ -1,0 +1,185 @@
+"""Fitting a model again to resampled rows, on the columns that it has already learned."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.blocks.layout import Grouping
+from gamlab.blocks.survey import Survey
+from gamlab.data.frame import Frame
+from gamlab.data.partitions import LocalPartitions, Partitions
+from gamlab.design.design import Design
+from gamlab.design.terms import Smooth
+from gamlab.errors import GamlabError
+from gamlab.families.categorical import CategoricalFamily
+from gamlab.fitting.coordinates import Coordinates, SmoothingParameters
+from gamlab.fitting.fitted import FittedModel
+from gamlab.fitting.nearby import NearbySelection
+from gamlab.fitting.penalized import PenalizedFit
+from gamlab.fitting.separation import separated_terms
+from gamlab.inference.estimability import NullSpace
+from gamlab.inference.resampling import Clusters, Drawn, one_frame
+
+#: A draw whose whitened columns come this close to dependence is left to the general fit.
+_WELL_POSED = 1e-6
+
+
+class PenalizedRefit:
+    """Draws of a model that penalized IRLS fitted. The knots, constraints and scalers stay as they are.
+
+    Attributes
+    ----------
+    nested : list of Smooth
+        The random effects whose levels lie within clusters. Each pick of a cluster gets levels of its own,
+        as two copies with one shared effect would look like one larger cluster.
+    """
+
+    def __init__(self, model: FittedModel, frame: Frame, clusters: Clusters | None, reselect: bool) -> None:
+        design, fit = model.design, model.fit
+        self.model, self.nested = model, nested_smooths(design, frame, clusters)
+        self._settings = (
+            model.settings if reselect else replace(model.settings, sp=tuple(fit.smoothing.values))
+        )
+        self._survey = Survey(LocalPartitions([frame]))
+        design.matrix(self._survey)
+        self._frame = one_frame(self._survey.chunks)
+        smoothing = SmoothingParameters.of(design, self._settings.sp)
+        self._rho = np.log(fit.smoothing.values[smoothing.is_free])
+        coordinates = Coordinates(design, smoothing, fit.information)
+        self._aliased, working = coordinates.aliased, design.working(fit.coefficients)
+        basis = coordinates.substitution.outer(np.eye(coordinates.penalties.head))
+        head = np.linalg.lstsq(basis, working[: design.head], rcond=None)[0]
+        self._start = np.concatenate([head, working[design.head :]])
+
+    def __call__(self, drawn: Drawn) -> Array:
+        """The draw's coefficients, with NaN for those that it cannot estimate. A failed fit raises."""
+        model, family = self.model, self.model.fit.family
+        design, frame = model.design, self._frame.take(drawn.rows)
+        for smooth in self.nested:
+            design, frame = with_own_levels(design, frame, smooth, drawn.picks)
+        survey = _DrawSurvey(frame, self._survey)
+        if isinstance(family, CategoricalFamily):
+            family.validate(survey.frames, model.response)
+        fitter = PenalizedFit(design, survey, family, model.response, self._settings)
+        problem, coordinates = fitter.problem, fitter.coordinates
+        is_alike = fitter.design is model.design and (coordinates.aliased == self._aliased).all()
+        gram = problem.use(coordinates.substitution)
+        search = NearbySelection(problem, coordinates.penalties, fitter.criterion, gram)
+        optimum = search.near(self._rho, self._start if is_alike else None, model.fit.scale)
+        if optimum is None:
+            optimum = fitter.search(model.fit.smoothing)
+            separated = separated_terms(*fitter.estimates(optimum)) if family.is_discrete else ()
+            refuse_failure(model, optimum.converged, separated)
+        coefficients = fitter.coefficients(optimum)
+        if is_alike:
+            return coefficients
+        # A smooth is lost if it has aliased directions beyond those that it has in the model.
+        aliased = coordinates.aliased
+        for before, after in zip(model.design.smooth, design.smooth, strict=True):
+            aliased[after.columns] = aliased[after.columns].sum() > self._aliased[before.columns].sum()
+        return comparable(model, fitter.design, survey.frames, coefficients, aliased)
+
+
+def refuse_failure(model: FittedModel, converged: bool, separated: Sequence[str]) -> None:
+    """Raise if a draw has not converged, or has separation where the model has none."""
+    if new := [label for label in separated if label not in model.figures.get("separated", ())]:
+        raise GamlabError(f"Separation in {', '.join(new)}.")
+    if not converged:
+        raise GamlabError("No convergence.")
+
+
+def comparable(
+    model: FittedModel, design: Design, frames: Partitions[Frame], drawn: Array, aliased: Array
+) -> Array:
+    """A draw's coefficients in the model's own positions, with NaN for those whose meaning has changed.
+
+    Without its reference level, that is every coefficient of a factor, and the intercept.
+    """
+    size, coefficients = design.parametric_size, np.full(model.design.size, np.nan)
+    coefficients[:size] = np.where(aliased[:size], np.nan, drawn[:size])
+    coefficients[NullSpace.of(design, frames, aliased[:size], ~model.fit.aliased[:size]).columns] = np.nan
+    for before, after in zip(model.design.smooth, design.smooth, strict=True):
+        if before.term is after.term and not aliased[after.columns].any():
+            coefficients[before.columns] = drawn[after.columns]
+    return coefficients
+
+
+class _DrawSurvey(Survey):
+    """Rows drawn from those of another survey, whose bases are evaluated or tabulated already."""
+
+    def __init__(self, frame: Frame, source: Survey) -> None:
+        super().__init__(LocalPartitions([frame]))
+        self.is_large = source.is_large
+        self._tables, self._evaluated = dict(source._tables), dict(source._evaluated)
+
+
+def nested_smooths(design: Design, frame: Frame, clusters: Clusters | None) -> list[Smooth]:
+    """The random effects and random curves that have no level in two clusters."""
+    nested = []
+    for smooth in (smooth for predictor in design.predictors for smooth in predictor.smooths):
+        grouping, is_random = smooth.component.grouping, smooth.spec.options.get("bs") in ("re", "fs")
+        if clusters and grouping and is_random and clusters.contain(grouping.codes(frame)):
+            if len(smooth.terms) > 1 or grouping.coding is not None:
+                raise GamlabError(
+                    f"{smooth.spec.label} has a factor as by=, and levels within the clusters, which cannot "
+                    "be resampled. Use a numeric by= for each level of that factor."
+                )
+            nested.append(smooth)
+    return nested
+
+
+def with_own_levels(design: Design, frame: Frame, smooth: Smooth, picks: Array) -> tuple[Design, Frame]:
+    """Give a random effect one level for each of its levels in each pick."""
+    component, (term,) = smooth.component, smooth.terms
+    assert component.grouping
+    cells, codes = np.unique(
+        picks * component.grouping.cells + component.grouping.codes(frame), return_inverse=True
+    )
+    key, width = f"\0levels {len(frame.values)}", component.width  # no variable can have this name
+    penalties = tuple(replace(one, matrix=np.tile(one.matrix[:width], len(cells))) for one in term.penalties)
+    renewed = replace(
+        smooth,
+        component=replace(component, grouping=Grouping((key,), (len(cells),))),
+        terms=(replace(term, size=width * len(cells), penalties=penalties),),
+    )
+    predictors = tuple(
+        replace(one, smooths=tuple(renewed if own is smooth else own for own in one.smooths))
+        for one in design.predictors
+    )
+    return replace(design, predictors=predictors), frame.with_values(key, codes)
+
+
+class LinearRefit:
+    """Draws of a linear model, many in one call, as corrections to its own fit in whitened columns."""
+
+    def __init__(self, model: FittedModel, frame: Frame) -> None:
+        design, fit = model.design, model.fit
+        ((self._columns, whitening),) = design.whitened
+        self._coefficients, self._inverse = fit.coefficients, whitening.inverse
+        observed = fit.family.observe(frame, model.response)
+        rows = whitening.component(design.predictors[0].parametric).rows(frame)
+        residuals = observed.y - rows @ design.working(fit.coefficients)[self._columns]
+        residuals -= 0 if frame.offset is None else frame.offset[0]
+        self._rows = np.column_stack([rows, residuals]) * np.sqrt(observed.weights)[:, None]
+        self._mean_weight = float(observed.weights.mean())
+
+    @staticmethod
+    def suits(model: FittedModel) -> bool:
+        design = model.design
+        is_dense = len(design.whitened[0][0]) == design.size - model.fit.aliased.sum()
+        return model.fit.family.is_least_squares and not design.smooth and is_dense
+
+    def __call__(self, draws: Sequence[Array]) -> Array:
+        """A row of coefficients for each draw's rows. It is NaN where the draw is close to singular."""
+        grams = np.array([(rows := self._rows.take(draw, axis=0)).T @ rows for draw in draws])
+        squares, targets = grams[:, :-1, :-1], grams[:, :-1, -1:]
+        floor = _WELL_POSED * self._mean_weight * len(self._rows)
+        is_regular = np.linalg.eigvalsh(squares)[:, 0] > floor
+        steps = np.linalg.solve(squares[is_regular], targets[is_regular])[..., 0]
+        coefficients = np.where(is_regular[:, None], self._coefficients, np.nan)
+        coefficients[np.ix_(is_regular, self._columns)] += steps @ self._inverse.T
+        return coefficients

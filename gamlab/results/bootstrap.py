@@ -1,0 +1,119 @@
+"""The draws of a bootstrap, and their summaries."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from gamlab.arrays import Array
+from gamlab.data.frame import Frame
+from gamlab.design.design import Effect
+from gamlab.errors import GamlabError
+from gamlab.fitting.fitted import FittedModel
+from gamlab.inference.bootstrap import Draws
+from gamlab.inference.bootstrap_bands import BandGrid, is_curve
+from gamlab.inference.effects import tidy
+from gamlab.inference.prediction import find_effects
+from gamlab.inference.reference import critical_value
+
+
+class Bootstrap:
+    """What `GAMResults.bootstrap` returns.
+
+    Attributes
+    ----------
+    params : pandas.DataFrame
+        A row of coefficients for each draw. It holds NaN where a draw failed or lacked the rows for a
+        coefficient, and for coefficients that do not mean the same in each draw.
+    failures : dict
+        The number of failed draws, by cause.
+    """
+
+    def __init__(self, model: FittedModel, draws: Draws) -> None:
+        self._model, self._draws = model.without_rows(), draws
+        self.params = pd.DataFrame(draws.coefficients, columns=model.design.names).rename_axis("draw")
+        self.failures = draws.failures
+
+    @property
+    def reps(self) -> int:
+        """The number of draws, failed ones included."""
+        return len(self.params)
+
+    @property
+    def failed(self) -> int:
+        """The number of draws that could not be fitted."""
+        return sum(self.failures.values())
+
+    @property
+    def counts(self) -> pd.Series:
+        """The number of draws that estimate each coefficient."""
+        return self.params.count()
+
+    @property
+    def bse(self) -> pd.Series:
+        """The standard deviation of each coefficient over the draws."""
+        return self.params.std()
+
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance of the coefficients over the draws."""
+        return self.params.cov()
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Percentile intervals at confidence ``1 - alpha``: lower limits in column 0, upper in 1."""
+        critical_value(alpha, None)  # checks alpha
+        return self.params.quantile([alpha / 2, 1 - alpha / 2]).T.set_axis([0, 1], axis=1)
+
+    def bands(self, terms: str | Iterable[str] | None = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Pointwise percentile bands for smooth terms, on the scale of the linear predictor.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            By default, every curve and surface.
+        alpha : float
+            One minus the confidence level.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``term``, the covariates on a grid, the model's own ``estimate``, and the draws' ``std_error``,
+            ``lower`` and ``upper``.
+        """
+        critical_value(alpha, None)  # checks alpha
+        model = self._model
+        banded = [effect for effect in model.design.smooth if self._has_band(effect)]
+        effects = banded if terms is None else find_effects(model, terms)
+        if lacking := [effect.label for effect in effects if effect not in banded]:
+            raise GamlabError(
+                f"{lacking[0]} has no band: it is not a curve, or too few draws have it. See conf_int()."
+            )
+        if not effects:
+            raise GamlabError("The model has no curves to draw bands for. See conf_int().")
+        grids = {effect: BandGrid.of(model, effect) for effect in effects}
+        return tidy([grid.band(model, self._values(one, grid.frame), alpha) for one, grid in grids.items()])
+
+    def _has_band(self, effect: Effect) -> bool:
+        values = self._draws.curves.get(effect.label, self._draws.coefficients[:, effect.columns])
+        return is_curve(effect) and np.isfinite(values).all(axis=1).sum() > 1
+
+    def _values(self, effect: Effect, grid: Frame) -> Array:
+        if effect.label in self._draws.curves:
+            return self._draws.curves[effect.label]
+        return self._draws.coefficients[:, effect.columns] @ effect.rows(grid).T
+
+    def __repr__(self) -> str:
+        fit, units = self._model.fit, self._draws.clusters
+        limits = self.conf_int()
+        table = pd.DataFrame(
+            {
+                "estimate": np.where(fit.aliased, np.nan, fit.coefficients),
+                "std_error": self.bse,
+                "2.5%": limits[0],
+                "97.5%": limits[1],
+            }
+        ).iloc[: self._model.design.parametric_size]
+        drawn = f"{units:,} clusters" if units else f"{self._model.counts.used:,} rows"
+        body = table.to_string(float_format="{:.4g}".format) if len(table) else ""
+        return f"Bootstrap of {drawn}: {self.reps:,} draws, {self.failed:,} failed\n{body}".rstrip()

@@ -1,0 +1,260 @@
+"""scikit-learn estimators, for pipelines and grid searches. They need the ``sklearn`` extra."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from gamlab.arrays import Array
+from gamlab.data.source import column_keys, read_column
+from gamlab.data.values import Labels
+from gamlab.design.variables import learn_variables
+from gamlab.errors import DataError, FormulaError, GamlabError
+from gamlab.families import Family, as_family
+from gamlab.fitting.estimate import fit_model
+from gamlab.fitting.settings import Settings
+from gamlab.formula.syntax import parse
+from gamlab.results import GAMResults
+
+__all__ = ["GAMClassifier", "GAMRegressor"]
+
+#: The default formula smooths a column with at least this many distinct values, with a basis up to this size.
+DEFAULT_K = 10
+SMALLEST_K = 4
+#: It keeps this many rows for each coefficient, and no more coefficients than fit in about a second.
+ROWS_PER_COEFFICIENT = 3
+MOST_COEFFICIENTS = 400
+
+
+class _GAMEstimator(BaseEstimator):
+    """What both estimators share. The parameters are documented on each."""
+
+    def __init__(
+        self,
+        formula: str | Sequence[str] | None = None,
+        family: Any = None,
+        *,
+        method: str = "REML",
+        algorithm: str = "auto",
+        sp: float | Sequence[float] | None = None,
+        select: bool = False,
+        gamma: float = 1.0,
+        knots: Mapping[str, Sequence[float]] | None = None,
+        scale: float | None = None,
+        functions: Mapping[str, Callable[..., Any]] | None = None,
+    ) -> None:
+        self.formula = formula
+        self.family = family
+        self.method = method
+        self.algorithm = algorithm
+        self.sp = sp
+        self.select = select
+        self.gamma = gamma
+        self.knots = knots
+        self.scale = scale
+        self.functions = functions
+
+    def _columns(self, X: Any, *, reset: bool) -> dict[str, Any]:
+        """The features by name. Frames keep their types, and anything else becomes x0, x1 and so on."""
+        is_frame = isinstance(X, pd.DataFrame) or hasattr(X, "get_column")
+        X = validate_data(self, X, reset=reset, skip_check_array=is_frame, ensure_min_samples=1 + reset)
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
+        columns = [X[key] for key in column_keys(X)] if is_frame else X.T
+        return dict(zip(map(str, names), columns, strict=True))
+
+    def _fit(self, columns: dict[str, Any], y: Any, weights: Array | None, family: Family) -> Self:
+        settings = Settings.checked(
+            family, self.method, self.algorithm, self.sp, self.select, self.gamma, self.knots, self.scale
+        )
+        given = self.formula
+        if given is None:
+            given = default_terms(columns, weights, family.n_predictors)
+        response, self.formula_ = _formulas(given, columns, family.n_predictors)
+        training = learn_variables(
+            self.formula_, columns | {response: y}, weights=weights, missing="raise", scope=self.functions
+        )
+        self.model_ = GAMResults(fit_model(training, settings))
+        return self
+
+    def _predict(self, X: Any) -> Array:
+        """The means, with a column for each that the family has."""
+        check_is_fitted(self, "model_")
+        means: Array = np.array(self.model_.predict(self._columns(X, reset=False)))
+        means = means[:, None] if means.ndim == 1 else means
+        if (incomplete := np.isnan(means).any(axis=1)).any():
+            raise DataError(
+                f"X has NaN, or an undefined term, in {incomplete.sum():,} of its rows, first at position "
+                f"{incomplete.argmax()}. Impute the gaps earlier in the pipeline."
+            )
+        return means
+
+
+class GAMRegressor(RegressorMixin, _GAMEstimator):
+    """A generalized additive model that predicts the mean of a number.
+
+    Parameters
+    ----------
+    formula : str or list of str, optional
+        Such as ``"s(age) + zone"``. A left side only names the target. The columns of an array are ``x0``,
+        ``x1`` and so on. By default each column with enough distinct values gets a smooth.
+    family : str or family, optional
+        As in `gamlab.gam`. The default is Gaussian.
+    method, algorithm, sp, select, gamma, knots, scale
+        As in `gamlab.gam`.
+    functions : dict, optional
+        Your own functions and constants that the formula uses, by name.
+
+    Attributes
+    ----------
+    model_ : GAMResults
+        The fitted model, with its summary and plots.
+    formula_ : str or list of str
+        The formula that was fitted.
+    n_features_in_ : int
+    feature_names_in_ : ndarray
+        Only if `X` had names.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. `sample_weight` holds prior weights."""
+        y = check_array(_target(self, y), ensure_2d=False, dtype=float, input_name="y")
+        columns, family = self._columns(X, reset=True), as_family(self.family or "gaussian")
+        check_consistent_length(X, y)
+        if family.name in ("ocat", "multinom"):
+            raise GamlabError(f"The {family.name} family predicts categories. Use GAMClassifier.")
+        return self._fit(columns, y, _weights(sample_weight, y), family)
+
+    def predict(self, X: Any) -> Array:
+        """The mean of each row."""
+        return self._predict(X)[:, 0]
+
+
+class GAMClassifier(ClassifierMixin, _GAMEstimator):
+    """A generalized additive model that predicts the probability of each class.
+
+    Parameters
+    ----------
+    formula : str or list of str, optional
+        As in `GAMRegressor`. With several classes, one formula serves each class after the first, or a list
+        gives each its own.
+    family : str or family, optional
+        By default "binomial" for two classes and "multinom" for more. Give ``"binomial(link=probit)"`` for
+        another link, or "ocat" for classes that are ordered as they sort.
+    method, algorithm, sp, select, gamma, knots, scale, functions
+        As in `GAMRegressor`.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    model_, formula_, n_features_in_, feature_names_in_
+        As in `GAMRegressor`.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. `sample_weight` holds prior weights."""
+        y = check_array(_target(self, y), ensure_2d=False, dtype=None, input_name="y")
+        columns, weights = self._columns(X, reset=True), _weights(sample_weight, y)
+        check_consistent_length(X, y)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        self._fitted_classes = np.unique(codes if weights is None else codes[weights > 0])
+        if (count := len(self._fitted_classes)) < 2:
+            raise DataError(
+                "y has only one class among the rows with weight. A classifier needs two or more."
+            )
+        family = as_family(self.family or ("binomial" if count == 2 else f"multinom(K={count - 1})"))
+        if family.name not in ("binomial", "quasibinomial", "ocat", "multinom"):
+            raise GamlabError(f"The {family.name} family does not predict classes. Use GAMRegressor.")
+        labels = pd.Categorical.from_codes(codes, [str(label) for label in self.classes_], ordered=True)
+        return self._fit(columns, labels, weights, family)
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each of `classes_`, in columns."""
+        means = self._predict(X)
+        chances = np.zeros((len(means), len(self.classes_)))
+        chances[:, self._fitted_classes] = np.hstack([1 - means, means]) if means.shape[1] == 1 else means
+        return chances
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class of each row."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+
+def _target(estimator: BaseEstimator, y: Any) -> Array:
+    if y is None:
+        raise DataError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    return column_or_1d(y, warn=True)
+
+
+def _weights(sample_weight: Any, y: Array) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != y.shape or (weights < 0).any() or not weights.any():
+        raise DataError(f"sample_weight needs {len(y):,} weights, none negative and not all zero.")
+    return weights
+
+
+def _formulas(given: Any, columns: Mapping[str, Any], predictors: int) -> tuple[str, str | list[str]]:
+    """The target's name, and the formulas with it on the left."""
+    texts = list(given) if isinstance(given, list | tuple) else [given] * predictors
+    if not texts or not all(isinstance(text, str) for text in texts):
+        raise FormulaError(f"formula must be text, such as 's(x0) + x1', or a list of texts, not {given!r}.")
+    sides = [text.partition("~")[2] if "~" in text else text for text in texts]
+    left = parse(texts[0])[0] if "~" in texts[0] else None
+    if left is not None and left.kind not in ("name", "quoted"):
+        raise left.origin.error(
+            "The left side may only name the target. Use a link, or TransformedTargetRegressor."
+        )
+    response = left.value if left else "y"
+    if left and response in columns:
+        raise DataError(
+            f"X has a column {response!r}, which the formula names as the target. Drop it from X."
+        )
+    while response in columns:
+        response += "_"
+    formulas = [f"{_quoted(response)} ~ {sides[0].strip()}", *(f"~ {side.strip()}" for side in sides[1:])]
+    return response, formulas[0] if len(formulas) == 1 else formulas
+
+
+def _quoted(name: str) -> str:
+    return name if name.isidentifier() else f"`{name}`"
+
+
+def default_terms(columns: Mapping[str, Any], weights: Array | None, predictors: int) -> str:
+    """A term for each column that varies, as flexible as the rows allow.
+
+    Labels become random effects, which also serve levels that a fold lacks. Numbers get smooths; with too
+    few rows for those, linear terms; and with too few even for those, one ridge term.
+    """
+    factors, distinct, rows = [], {}, 0
+    for name, column in columns.items():
+        values = read_column(column)[0]
+        values = values if weights is None else values[weights > 0]
+        rows, count = len(values), len(pd.unique(values.codes if isinstance(values, Labels) else values))
+        if count > 1 and isinstance(values, Labels):
+            factors.append(_quoted(name) if values.is_boolean else f's({_quoted(name)}, bs="re")')
+        elif count > 1:
+            distinct[_quoted(name)] = count
+    budget = min(rows / ROWS_PER_COEFFICIENT, MOST_COEFFICIENTS) / predictors
+    curved = [name for name, count in distinct.items() if count >= DEFAULT_K]
+    k = min(int((budget - len(distinct)) / max(len(curved), 1)) + 2, DEFAULT_K)
+    if len(distinct) * predictors * ROWS_PER_COEFFICIENT > rows:
+        numbers = [f"ridge({', '.join(f'standardize({name})' for name in distinct)})"]
+    else:
+        size = "" if k == DEFAULT_K else f", k={k}"
+        numbers = [f"s({name}{size})" if name in curved and k >= SMALLEST_K else name for name in distinct]
+    return " + ".join(numbers + factors) or "1"

@@ -1,0 +1,292 @@
+"""Comparing formulas by their error on rows that they were not fitted to."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from gamlab.arrays import Array
+from gamlab.data.columns import Column
+from gamlab.data.partitions import LocalPartitions
+from gamlab.data.rows import beside
+from gamlab.data.source import Table, as_partitions, column_names, read_column, select
+from gamlab.data.values import Labels, Tally
+from gamlab.design.variables import Training, learn_parsed
+from gamlab.errors import DataError, GamlabError, warn
+from gamlab.fitting.settings import Settings
+from gamlab.formula.model import ParsedModel, parse_model
+from gamlab.formula.scope import caller_scope
+from gamlab.inference.folds import HeldOut, Losses, hold_out
+from gamlab.inference.resampling import generator
+from gamlab.progress import progress_bar
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Formula = str | Sequence[str]
+SCORES = ("mse", "deviance", "log_loss")
+
+
+class Validation(pd.DataFrame):
+    """The table that `cross_validate` returns. Frames derived from it are plain ones."""
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        """Draw each formula's training and validation error, and mark the chosen one.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from gamlab.report.plots.validation import plot_validation
+
+        return plot_validation(self, ax)
+
+
+def cross_validate(
+    formulas: Formula | Sequence[Formula] | Mapping[str, Formula],
+    data: Any,
+    folds: Any = 5,
+    seed: Any = 0,
+    *,
+    score: str = "mse",
+    weights: Any = None,
+    offset: Any = None,
+    missing: str = "drop",
+    **gam_arguments: Any,
+) -> Validation:
+    """Score formulas on held-out rows, learning scalers, knots and smoothing parameters again in each fold.
+
+    Every formula is fitted to, and scored on, the same rows. A held-out row that some formula cannot predict,
+    because its level occurs in no other fold, is scored for none, with a warning.
+
+    Parameters
+    ----------
+    formulas : str, list or dict
+        One formula, a list of them, or a dict by name. A model with several predictors is itself a list.
+    data : DataFrame or dict
+        In memory.
+    folds : int, str or array
+        The number of random folds, or each row's fold as labels or as the name of a column.
+    seed : int, numpy.random.Generator or None
+        Decides the random folds.
+    score : {"mse", "deviance", "log_loss"}
+        The column that decides `chosen`.
+    weights, offset, missing, **gam_arguments
+        As in `gam`. The weights also weigh the scores.
+
+    Returns
+    -------
+    Validation
+        A DataFrame with a row for each formula, and a `plot` method. ``mse``, ``r2``, ``deviance``,
+        ``log_loss``, ``train_mse`` and ``df`` are means over folds, and ``mse_se`` is the first one's
+        standard error. ``rows`` counts the rows scored. ``chosen`` marks the formula with the fewest degrees
+        of freedom within one standard error of the best.
+
+    Examples
+    --------
+    >>> import gamlab
+    >>> table = gamlab.cross_validate(["mpg ~ weight", "mpg ~ weight + year"], gamlab.datasets.auto())
+    >>> table["chosen"].idxmax()
+    'mpg ~ weight + year'
+    """
+    if score not in SCORES:
+        raise GamlabError(f"There is no score={score!r}. Choose from {', '.join(SCORES)}.")
+    settings, table = Settings.from_arguments(gam_arguments), _in_memory(data)
+    reserved = [name for name in (weights, offset, folds) if isinstance(name, str)]
+    names, scope = column_names(table), caller_scope()
+    parsed = {label: parse_model(one, names, scope, reserved) for label, one in _labelled(formulas).items()}
+    _require_one_response(parsed)
+    arguments = {"weights": weights, "offset": offset, "missing": missing}
+    # This pass finds the usable rows and the names of the levels. Nothing else that it learns is used.
+    everything = {label: learn_parsed(one, table, **arguments) for label, one in parsed.items()}
+    source = _Source.of(table, list(parsed.values()), {"weights": weights, "offset": offset}, missing)
+    used = np.arange(len(source.index))
+    for training in everything.values():
+        used = used if (kept := training.positions()) is None else np.intersect1d(used, kept, True)
+    members = _members(folds, seed, table, len(source.index), used)
+    result = _summarize(list(parsed), _run(source, everything, settings, used, members), score)
+    return Validation(result)
+
+
+def _in_memory(data: Any) -> Table:
+    parts = as_partitions(data)
+    if not isinstance(parts, LocalPartitions) or len(parts.parts) != 1:
+        raise DataError(
+            "cross_validate needs the rows in memory. Call .compute() on the data, or on a sample."
+        )
+    return parts.parts[0]
+
+
+def _labelled(formulas: Any) -> dict[str, Formula]:
+    if isinstance(formulas, Mapping):
+        labelled = dict(formulas)
+    else:
+        listed = list(formulas) if pd.api.types.is_list_like(formulas) else [formulas]
+        if len(listed) > 1 and all(isinstance(one, str) and one.lstrip()[:1] == "~" for one in listed[1:]):
+            listed = [listed]
+        labels = [", ".join(map(str, one)) if isinstance(one, list | tuple) else str(one) for one in listed]
+        labelled = dict(zip(labels, listed, strict=True))
+    if not labelled:
+        raise GamlabError("cross_validate needs at least one formula.")
+    return labelled
+
+
+def _require_one_response(parsed: Mapping[str, ParsedModel]) -> None:
+    responses = {repr(one.expressions[one.spec.response]): one.spec.response for one in parsed.values()}
+    if len(responses) > 1:
+        raise GamlabError(
+            f"The formulas have different responses ({', '.join(responses.values())}), so their errors "
+            "cannot be compared. Give them all the same one, or validate them apart."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Source:
+    """The columns that any formula reads. Weights and offsets that came as arrays are among them."""
+
+    columns: dict[str, pd.Series]
+    index: pd.Index
+    arguments: dict[str, Any]
+
+    @classmethod
+    def of(cls, table: Table, parsed: Sequence[ParsedModel], given: dict[str, Any], missing: str) -> _Source:
+        names = [name for one in parsed for value in one.expressions.values() for name in value.sources]
+        names += [value for value in given.values() if isinstance(value, str)]
+        index, columns = select(table, list(dict.fromkeys(names)))
+        arguments = {**given, "missing": missing}
+        for name, value in given.items():
+            if not (value is None or isinstance(value, str)):
+                arguments[name] = f"{name}="
+                columns[f"{name}="] = beside(name, value, table, len(index))
+        return cls({name: _series(column) for name, column in columns.items()}, index, arguments)
+
+    def take(self, rows: Array) -> Table:
+        columns = {name: column.array.take(rows) for name, column in self.columns.items()}
+        return pd.DataFrame(columns, self.index[rows], copy=False)
+
+    def learn(self, parsed: ParsedModel, rows: Array) -> Training:
+        return learn_parsed(parsed, self.take(rows), **self.arguments)
+
+
+def _series(column: Any) -> pd.Series:
+    """Any column as numbers, times or categories, which every fold reads quickly."""
+    values, kind = read_column(column)
+    if not isinstance(values, Labels):
+        return pd.Series(Column("", kind, 0.0).restore(values), copy=False)
+    if kind == "bool":
+        return pd.Series(values.lookup(values.levels, None, object), dtype="boolean")
+    levels = pd.Index(values.levels, dtype=object)
+    categories = pd.Categorical.from_codes(values.codes, levels, ordered=values.ordered)
+    return pd.Series(categories.set_categories(pd.Index(Tally.of(values).levels(), dtype=object)))
+
+
+def _members(folds: Any, seed: Any, table: Table, size: int, used: Array) -> dict[Any, Array]:
+    """By each fold's label, the positions of its rows."""
+    if isinstance(folds, Integral) and not isinstance(folds, bool):
+        if not 2 <= int(folds) <= len(used):
+            raise GamlabError(f"folds= must be from 2 to the {len(used):,} usable rows, not {folds}.")
+        order = generator(seed).permutation(used)
+        return {fold: np.sort(order[fold::folds]) for fold in range(folds)}
+    if not (isinstance(folds, str) or pd.api.types.is_list_like(folds)):
+        raise GamlabError(f"folds= is a count, a column's name or a label for each row, not {folds!r}.")
+    given = (
+        select(table, [folds])[1][folds] if isinstance(folds, str) else beside("folds", folds, table, size)
+    )
+    codes, labels = pd.factorize(np.asarray(given, dtype=object).ravel()[used])
+    if (codes < 0).any():
+        raise DataError(
+            f"folds= has no label for {(codes < 0).sum():,} of the rows. Label them, or drop them."
+        )
+    if len(labels) < 2:
+        raise DataError("folds= must hold two or more different labels.")
+    return {label: used[codes == code] for code, label in enumerate(labels)}
+
+
+def _run(
+    source: _Source,
+    everything: dict[str, Training],
+    settings: Settings,
+    used: Array,
+    members: dict[Any, Array],
+) -> list[list[tuple[Losses, float, float]]]:
+    """By scored fold and by formula: the losses, the training error and the degrees of freedom."""
+    results, skipped = [], Counter[str]()
+    with progress_bar(len(members) * len(everything), "Cross-validating", "fit") as progress:
+        for fold, rows in members.items():
+            rest, held, fits = np.setdiff1d(used, rows, True), source.take(rows), list[HeldOut]()
+            try:
+                for label, whole in everything.items():  # noqa: B007  (the handler names the formula)
+                    fits.append(hold_out(source.learn(whole.parsed, rest), held, whole.variables, settings))
+                    progress.update()
+            except DataError as error:
+                skipped[f"fold {fold!r}, without which {label} cannot be fitted ({error})"] += len(rows)
+                continue
+            scored = np.ones(len(rows), dtype=bool)
+            for cause, positions in (pair for fit in fits for pair in fit.obstacles.items()):
+                skipped[cause] += int(scored[positions].sum())
+                scored[positions] = False
+            if scored.any():
+                results.append([(fit.losses(scored), fit.train_mse, fit.df) for fit in fits])
+    causes = [f"{count:,} for {cause}" for cause, count in skipped.items() if count]
+    listed = "; ".join(causes[:3]) + "; and others" * (len(causes) > 3)
+    if len(results) < 2:
+        raise DataError(
+            f"Fewer than two folds can be scored. Rows left out: {listed}. Simplify the model, merge rare "
+            'levels, or use a random effect, s(factor, bs="re"), for groups that the folds hold out whole.'
+        )
+    if causes:
+        warn(
+            f"{skipped.total():,} of the {len(used):,} rows are scored for no formula: {listed}. "
+            "The scores do not speak for such rows. Merge rare levels to include them."
+        )
+    return results
+
+
+def _summarize(labels: list[str], folds: list[list[tuple[Losses, float, float]]], score: str) -> pd.DataFrame:
+    rows, errors = [], []
+    for results in zip(*folds, strict=True):
+        losses, train_mse, df = zip(*results, strict=True)
+        sums: Any = Losses._make(map(np.array, zip(*losses, strict=True)))
+        by_fold: dict[str, Any] = {
+            "mse": sums.squared_error / sums.weight,
+            "deviance": sums.deviance / sums.weight,
+            "log_loss": sums.log_loss / sums.rows,
+        }
+        means = {name: values.mean() for name, values in by_fold.items()}
+        with np.errstate(invalid="ignore"):
+            error = {name: values.std(ddof=1) / np.sqrt(len(values)) for name, values in by_fold.items()}
+        errors.append(error[score])
+        rows.append(
+            {"mse": means.pop("mse"), "mse_se": error["mse"], "r2": _rsquared(sums), **means}
+            | {"train_mse": np.mean(train_mse), "df": np.mean(df), "rows": np.sum(sums.rows)}
+        )
+    table = pd.DataFrame(rows, pd.Index(labels, name="formula", tupleize_cols=False))
+    scores = table[score].to_numpy()
+    if not np.isfinite(scores).any():
+        raise GamlabError(
+            f"No formula has a finite {score}. Choose another score=; quasi families lack log_loss."
+        )
+    best = np.nanargmin(scores)
+    is_far = ~(scores <= scores[best] + errors[best])
+    table["chosen"] = np.arange(len(table)) == np.lexsort((scores, table["df"].round(6), is_far))[0]
+    return table
+
+
+def _rsquared(sums: Any) -> float:
+    """The mean over folds. If a fold's response is constant, as when it has one row, the folds are pooled."""
+    if (sums.spread > 0).all():
+        return 1 - float(np.mean(sums.squared_error / sums.spread))
+    deviations = sums.responses / sums.weight[:, None] - sums.responses.sum(axis=0) / sums.weight.sum()
+    total = sums.spread.sum() + sums.weight @ np.square(deviations).sum(axis=1)
+    return 1 - sums.squared_error.sum() / total if total > 0 else np.nan
