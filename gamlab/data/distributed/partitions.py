@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 from uuid import uuid4
 
+import cloudpickle
 import dask.dataframe as dd
 
 from gamlab.arrays import Array
@@ -16,7 +17,6 @@ from gamlab.data.distributed.relay import Relay
 from gamlab.data.distributed.sorting import SortedBuckets
 from gamlab.data.distributed.stores import Graph, Store, compute
 from gamlab.data.partitions import LocalPartitions, Ordered, Partitions
-from gamlab.errors import GamlabError
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -25,12 +25,21 @@ U = TypeVar("U")
 _FAN_IN = 16
 
 
-@dataclass(frozen=True, eq=False)
 class _Source:
     """A Dask frame, and where the warnings about its rows go."""
 
-    frame: dd.DataFrame
-    relay: Relay = field(default_factory=Relay)
+    _pickle: bytes
+
+    def __init__(self, frame: dd.DataFrame) -> None:
+        self.frame, self.relay = frame, Relay()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_pickle": cloudpickle.dumps(self.frame), "relay": Relay()}
+
+    @cached_property
+    def frame(self) -> dd.DataFrame:
+        """Unpickled on first use, so that a model loads and predicts where its files are out of reach."""
+        return cloudpickle.loads(self._pickle)
 
     @cached_property
     def optimized(self) -> dd.DataFrame:
@@ -106,13 +115,6 @@ class DaskPartitions(Partitions[T]):
         rows = {(name, index): (partial(_stacked, relay, meta), task) for index, task in enumerate(tasks)}
         return dd.from_graph(graph | rows, meta, self.source.optimized.divisions, list(rows), "gamlab")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Files and futures mean nothing elsewhere, so a pickle leaves the rows behind."""
-        return _LeftBehind, ()
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> DaskPartitions[T]:
-        return self
-
     def _then(self, step: Step) -> DaskPartitions[Any]:
         name = uuid4().hex
         return replace(self, recipe={**self.recipe, name: step}, name=name)
@@ -123,7 +125,7 @@ class DaskPartitions(Partitions[T]):
         graph, inputs = {key: job}, []
         for name in job.inputs:
             if store := self.stores.get(name):
-                if not store.is_reachable:  # the cluster has closed, or one has started
+                if not store.is_reachable:  # the scheduler has changed, or this is a copy
                     replace(self, name=name, stores={})._fill(store)
                 inputs.append([store.task(index) for index in range(len(self.source.keys))])
             else:
@@ -169,18 +171,6 @@ class _Lazy:
 
     def __dask_tokenize__(self) -> str:
         return self.job.target
-
-
-class _LeftBehind:
-    """What a pickle holds in place of partitions."""
-
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        raise GamlabError(
-            "This needs the training rows, and those of a Dask fit are not pickled. Fit the model again, or "
-            "keep it with save(), which stores the figures of its summary."
-        )
 
 
 def _unique(kind: str) -> str:

@@ -46,6 +46,10 @@ class Store:
         self._client: Client | None = None
         self._entries: list[Any] = []
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Files and futures mean nothing elsewhere, so a copy starts empty."""
+        return Store, ()
+
     @property
     def is_reachable(self) -> bool:
         """Whether the scheduler that is active now can read it."""
