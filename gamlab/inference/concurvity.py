@@ -85,7 +85,7 @@ class _Space:
         self.gram = Bordered(corner, border, np.full(len(border), 1 + _RIDGE))
 
     def overall(self) -> dict[str, Concurvity]:
-        """One inverse serves every term: its diagonal blocks invert what the other columns leave unexplained."""
+        """One inverse serves all terms: its diagonal blocks invert what the other columns leave over."""
         root, found = invert(self.gram)[0].root, {}
         for term in self.terms:
             if term.own[0] >= self.head:
@@ -117,7 +117,7 @@ class _Space:
         return _clipped(_largest_square(whitened), *self._shares(term, cross))
 
     def _shares(self, term: _Term, root: Array) -> tuple[float, float]:
-        """The share that ``root @ root.T`` makes up of the fitted term's squares, and of its columns' squares."""
+        """The share of ``root @ root.T`` in the fitted term's squares, and in its columns' squares."""
         fitted, squares = self.coefficients[term.own], self.lengths[term.own] ** 2
         total = fitted @ (fitted if term.own[0] >= self.head else self._block(term.own, term.own) @ fitted)
         observed = np.square(fitted @ root).sum() / total if total > 0 else math.nan

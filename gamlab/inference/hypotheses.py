@@ -18,7 +18,7 @@ _REDUNDANT = 1e-9
 
 
 class _Contrasts(NamedTuple):
-    """Some combinations of the coefficients, their values under the hypothesis, and their covariance's root."""
+    """Combinations of the coefficients, their values under the hypothesis, and their covariance's root."""
 
     estimates: Array
     nulls: Array

@@ -1,4 +1,4 @@
-"""Variance inflation factors, generalized to terms of several columns (Fox and Monette, 1992) and to smooths."""
+"""Variance inflation factors for terms of several columns (Fox and Monette, 1992), beside smooths."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def intercept_column(design: Design, predictor: int) -> int | None:
 
 
 def variance_inflation(model: FittedModel) -> dict[Effect, Inflation]:
-    """For each parametric term, its coefficients' generalized variance over what it would be with no other term."""
+    """Each parametric term's generalized variance, over what it would be with no other term."""
     return {effect: _inflation(model, effect) for effect in model.design.parametric if effect.variables}
 
 

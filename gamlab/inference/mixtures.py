@@ -15,11 +15,11 @@ from gamlab.arrays import Array
 
 #: The trapezoid rule converges geometrically, and at this step has about nine digits.
 _STEP = 0.08
-_NODES = _STEP * np.arange(640).reshape(-1, 80)
+_NODES = [(np.sinh(run), np.cosh(run)) for run in _STEP * np.arange(640).reshape(-1, 80)]
 _NEGLIGIBLE = 1e-12
 #: Halving the step squares the error, so a double step need only agree this well.
 _CONVERGED = 1e-4
-#: Leaning the contour damps oscillation: rightwards, unless the denominator varies most. Upright, it cannot grow.
+#: Leaning the contour damps oscillation: to the right, unless the denominator varies most.
 _LEANS = (0.5, -0.5, 0.1, -0.1, 0.0)
 
 
@@ -33,7 +33,7 @@ class _Difference(NamedTuple):
     def log_mgf(self, s: Array) -> Array:
         """The log of the moment generating function."""
         # NumPy's complex log1p is slow, and loses the digits that a large count would multiply.
-        real, imaginary = np.outer(s.real, -2 * self.weights), np.outer(s.imag, -2 * self.weights)
+        real, imaginary = -2 * s.real[:, None] * self.weights, -2 * s.imag[:, None] * self.weights
         moduli = np.log1p(real * (2 + real) + imaginary**2) @ self.counts
         return -moduli / 4 - 0.5j * (np.arctan2(imaginary, 1 + real) @ self.counts) - self.shift * s
 
@@ -57,21 +57,21 @@ def mixture_tail(statistic: float, weights: Array, df: float | None = None) -> f
 
     With `df`, the sum is first divided by an independent ``chi2(df) / df``. The weights are positive.
     """
-    weights, counts = np.unique(weights, return_counts=True)
-    weights, statistic = weights / weights[-1], statistic / weights[-1]
+    largest, counts = float(weights.max()), np.ones(len(weights))
+    weights, statistic = weights / largest, statistic / largest
     if math.isnan(statistic):
         return math.nan
     if statistic < 1e-30 or statistic > 1e100:
         return float(statistic < 1)
-    is_upper = statistic > weights @ counts
+    is_upper = statistic > weights.sum()
     if df is None:
-        variable = _Difference(weights, counts.astype(float), statistic)
-        lowest = -(counts.sum() + 2) / statistic
+        variable = _Difference(weights, counts, statistic)
+        lowest = -(len(weights) + 2) / statistic
     else:
         variable = _Difference(np.append(weights, -statistic / df), np.append(counts, df), 0.0)
         lowest = -df / (2 * statistic)
     centre, width = variable.saddle(0, 0.5) if is_upper else variable.saddle(lowest, 0)
-    peak = variable.log_mgf(np.array([centre]))[0].real
+    peak = -float(np.log1p(-2 * centre * variable.weights) @ variable.counts) / 2 - variable.shift * centre
     if peak < -750:
         return float(not is_upper)
     attempts = []
@@ -86,10 +86,9 @@ def mixture_tail(statistic: float, weights: Array, df: float | None = None) -> f
 def _integral(
     variable: _Difference, centre: float, width: float, peak: float, lean: float
 ) -> tuple[float, float]:
-    """How much a double step would change the integral along a hyperbola, and that integral over ``exp(peak)``."""
+    """The relative error at a double step, and the integral along a hyperbola over ``exp(peak)``."""
     even, odd = -width / centre / 2, 0.0  # the node on the real axis counts half
-    for nodes in _NODES:
-        sinh, cosh = np.sinh(nodes), np.cosh(nodes)
+    for sinh, cosh in _NODES:
         s = centre + width * (lean * (cosh - 1) + 1j * sinh)
         logs = variable.log_mgf(s) - peak
         # Once the integrand has vanished the contour can turn upright, and adds nothing more.

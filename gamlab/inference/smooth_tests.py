@@ -45,7 +45,7 @@ def _wald_test(model: FittedModel, effect: Effect) -> TermTest:
         return UNTESTABLE
     rank = min(max(float(model.fit.edf1[effect.columns].sum()), 1), len(scores))
     whole = math.floor(rank + _ROUNDING)
-    part, statistic = rank - whole, scores[:whole] @ scores[:whole]
+    part, statistic = rank - whole, float(scores[:whole] @ scores[:whole])
     if part < _ROUNDING:
         return term_test(statistic, whole, chi_squared_tail(statistic, whole, df_resid), df_resid)
 

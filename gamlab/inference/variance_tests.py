@@ -33,9 +33,9 @@ class VarianceTests:
     def of(self, effect: Effect) -> TermTest:
         in_tail = effect.columns.start >= self._head
         statistic, weights = self._in_tail(effect) if in_tail else self._in_head(effect)
-        weights = weights[weights > _NEGLIGIBLE * max(weights.max(), 0)]
-        if not len(weights):
-            return UNTESTABLE
+        if weights.max() <= _NEGLIGIBLE * min(self._unrivalled_weights[effect.columns].max(), 1):
+            return UNTESTABLE  # unpenalized terms span it
+        weights = weights[weights > _NEGLIGIBLE * weights.max()]
         statistic, df_resid = statistic / self._fit.scale, self._model.test_df
         p_value = mixture_tail(statistic, weights, None if df_resid is None else max(round(df_resid), 1))
         return term_test(statistic, len(weights), p_value, df_resid)
@@ -49,6 +49,11 @@ class VarianceTests:
     def _information(self) -> Array:
         """The information in the coordinates that the root's columns span."""
         return self._root.T @ (self._fit.information @ self._root)
+
+    @cached_property
+    def _unrivalled_weights(self) -> Array:
+        """Roughly the null weight that each coefficient would have if no other column overlapped it."""
+        return self._fit.information.diagonal() * self._fit.covariance.diagonal() / self._fit.scale
 
     @cached_property
     def _tail_deviations(self) -> Array:
@@ -96,7 +101,7 @@ class VarianceTests:
     def _solve(
         self, effect: Effect, root: Array, information: Array, tested: Array, estimates: Array
     ) -> tuple[float, Array]:
-        """The statistic and null weights for `estimates`, whose rows of the covariance's `root` are `tested`."""
+        """The statistic and null weights of `estimates`, whose rows of the covariance's root are `tested`."""
         precisions = self._precisions.copy()
         precisions[effect.columns] = 0
         others, metric = np.flatnonzero(precisions), tested
@@ -129,7 +134,7 @@ def _given(root: Array, rows: Array) -> Array:
 
 
 def _without(values: Array, taken: Array) -> Array:
-    """Sorted values less the nearest one to each of the sorted `taken`, bent to leave two power sums exact."""
+    """Sorted values less the one nearest to each of the sorted `taken`, bent to keep two moments exact."""
     order, nearest = np.arange(len(taken)), np.searchsorted((values[1:] + values[:-1]) / 2, taken)
     removed = order + np.maximum.accumulate(nearest - order).clip(0, len(values) - len(taken))
     rest = np.delete(values, removed)

@@ -52,5 +52,5 @@ def parametric_test(model: FittedModel, effect: Effect) -> TermTest:
     if not len(columns):
         return UNTESTABLE
     scores = standardized(model.fit.covariance.root[columns], model.fit.coefficients[columns])
-    statistic, df = scores @ scores, len(columns)
+    statistic, df = float(scores @ scores), len(columns)
     return term_test(statistic, df, chi_squared_tail(statistic, df, model.test_df), model.test_df)

@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from gamlab.inference.codes import integer_code_notes
+from gamlab.inference.statistics import null_deviance
 from gamlab.report.findings import SMOOTH_COLUMNS, Findings
 from gamlab.report.numbers import listing
 
 HIGH_VIF = 5
 HIGH_CONCURVITY = 0.8
+#: Below this share of the null deviance, the deviance is rounding error.
+_ROUNDING = 1e-24
 
 
 def _not_converged(findings: Findings) -> Iterator[str]:
@@ -19,9 +22,18 @@ def _not_converged(findings: Findings) -> Iterator[str]:
         yield "The fit did not converge, so every figure here may be off."
 
 
+def _exact_fit(findings: Findings) -> Iterator[str]:
+    model = findings.model
+    if model.test_df is not None and not 0 < _ROUNDING * null_deviance(model) < model.fit.deviance:
+        yield "The model fits the response exactly, so standard errors and tests reflect only rounding."
+
+
 def _separation(findings: Findings) -> Iterator[str]:
     if labels := findings.model.figures.get("separated", ()):
-        yield f"Separation in {listing(labels)}: some responses are predicted perfectly. Tests marked ! are unreliable."
+        yield (
+            f"Separation in {listing(labels)}: some responses are predicted perfectly. "
+            "Tests marked ! are unreliable."
+        )
 
 
 def _aliased(findings: Findings) -> Iterator[str]:
@@ -51,8 +63,8 @@ def _high_concurvity(findings: Findings) -> Iterator[str]:
             labels.append(effect.label)
     if labels:
         yield (
-            f"Concurvity above {HIGH_CONCURVITY} for {listing(labels)}: other terms can mimic part of the curve. "
-            "concurvity(full=False) shows which."
+            f"Concurvity above {HIGH_CONCURVITY} for {listing(labels)}: other terms can mimic part "
+            "of the curve. concurvity(full=False) shows which."
         )
 
 
@@ -73,6 +85,7 @@ def _from_smooths(findings: Findings) -> Iterator[str]:
 
 NOTES: tuple[Callable[[Findings], Iterator[str]], ...] = (
     _not_converged,
+    _exact_fit,
     _separation,
     _aliased,
     _high_inflation,

@@ -97,10 +97,12 @@ def _facts(model: FittedModel) -> Iterator[Fact]:
     for position, formula in enumerate(formulas):
         yield "" if position else "Formula", " ".join(formula.split())
     links = dict.fromkeys(link.name for link in fit.family.links)
-    yield "Family", f"{fit.family.label}, {' and '.join(links)} link{'s' * (len(links) > 1)}"
+    categories = fit.family.categories(model.response)
+    linked = "" if categories else f", {' and '.join(links)} link{'s' * (len(links) > 1)}"
+    yield "Family", fit.family.label + linked
     if (event := fit.family.event(model.response)) is not None:
         yield "Event", f"{model.response.name} = {event}"
-    if categories := fit.family.categories(model.response):
+    if categories:
         yield "Categories", listing(map(str, categories), 20)
     yield "Method", _method(model)
     reasons = {"missing values": counts.missing, "zero weight": counts.weightless}

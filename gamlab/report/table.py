@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import re
 import textwrap
 import unicodedata
 from collections.abc import Sequence
@@ -19,7 +20,10 @@ Row = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Table:
-    """Cells under a header. The first column holds labels, and the others numbers."""
+    """Cells under a header. The first column holds labels, and the others numbers.
+
+    The tables of a report have equally many columns, which line up.
+    """
 
     header: Row
     rows: Sequence[Row]
@@ -27,7 +31,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Report:
-    """A title, facts about the model, tables, figures of merit, and notes, in that order."""
+    """A title, facts about the model, one or more tables, measures of fit, and notes, in that order."""
 
     title: str
     facts: Sequence[Fact]
@@ -36,46 +40,35 @@ class Report:
     notes: Sequence[str]
 
 
-def _in_lines(figures: Sequence[Fact], across: int) -> list[Row]:
-    """Names and values, read downwards in several columns."""
-    height = max(-(-len(figures) // across), 1)
-    columns = [figures[start : start + height] for start in range(0, height * across, height)]
-    return [sum(line, ()) for line in zip_longest(*columns, fillvalue=("", ""))]
+def _side_by_side(figures: Sequence[Fact]) -> list[tuple[Fact, Fact]]:
+    """The figures in two columns, read downwards."""
+    height = (len(figures) + 1) // 2
+    return list(zip_longest(figures[:height], figures[height:], fillvalue=("", "")))
 
 
 # Text
 
 
 def as_text(report: Report) -> str:
-    natural = (
-        sum(_widths([table.header, *table.rows])) + 2 * len(table.header) - 2 for table in report.tables
-    )
-    width = min(max([NARROWEST, *natural]), WIDEST)
+    widths = _widths([row for table in report.tables for row in (table.header, *table.rows)])
+    natural = sum(widths) + len(_GAP) * (len(widths) - 1)
+    width = min(max(natural, NARROWEST), WIDEST)
+    extra = min(max(width - natural, 0) // len(widths), 3)
+    widths = [widths[0] + width - natural - extra * (len(widths) - 1), *(own + extra for own in widths[1:])]
     lines = [report.title, "=" * width]
     indent = max(len(name) for name, _ in report.facts) + len(_GAP)
     for name, value in report.facts:
         lines += _wrapped(value, width, name.ljust(indent))
     for table in report.tables:
-        lines += ["", *_text_table(table, width)]
-    figures = _in_lines(report.figures, 2)
-    widths = _widths(figures)
-    widths[0] = max(widths[0], width // 2 - 5 - widths[1])
-    widths[2] = max(widths[2], width - widths[0] - widths[1] - widths[3] - 10)
-    lines.append("-" * width)
-    for line in figures:
-        lines.append((_text_row(line[:2], widths[:2]) + 3 * _GAP + _text_row(line[2:], widths[2:])).rstrip())
-    lines.append("=" * width)
+        lines += ["", *_text_table(table, widths, width)]
+    lines += ["-" * width, *_text_figures(report.figures, width), "=" * width]
     for note in report.notes:
         lines += _wrapped(note, width, "Note: ")
     return "\n".join(lines)
 
 
-def _text_table(table: Table, width: int) -> list[str]:
-    """Columns spread over the width. A label too long for its column gets lines of its own."""
-    widths = _widths([table.header, *table.rows])
-    spare = width - sum(widths) - len(_GAP) * (len(widths) - 1)
-    extra = min(max(spare, 0) // len(widths), 3)
-    widths = [widths[0] + spare - extra * (len(widths) - 1), *(own + extra for own in widths[1:])]
+def _text_table(table: Table, widths: Sequence[int], width: int) -> list[str]:
+    """A label too long for its column gets lines of its own."""
     lines = [_text_row(table.header, widths), "-" * width]
     for label, *cells in table.rows:
         if _width(label) > widths[0]:
@@ -83,6 +76,14 @@ def _text_table(table: Table, width: int) -> list[str]:
             label = ""
         lines.append(_text_row((label, *cells), widths).rstrip())
     return lines
+
+
+def _text_figures(figures: Sequence[Fact], width: int) -> list[str]:
+    half = width // 2 - 3
+    pairs = [
+        [name + value.rjust(half - len(name)) for name, value in line] for line in _side_by_side(figures)
+    ]
+    return [(left + right.rjust(width - half)).rstrip() for left, right in pairs]
 
 
 def _text_row(cells: Row, widths: Sequence[int]) -> str:
@@ -117,6 +118,8 @@ def _printable(text: str) -> str:
 
 # Styles are inline and colours inherited, so that they survive sanitizers and suit dark themes.
 _TABLE = "border-collapse:collapse;width:100%;margin:0 0 0.8em;font-size:inherit;table-layout:auto;"
+_FRAME = "max-width:52em;overflow-x:auto;font-variant-numeric:tabular-nums;"
+_PROSE = "margin:0.3em 0.6em;"
 _RULES = "border-top:1px solid;border-bottom:1px solid;"
 _LABEL = "padding:0.15em 0.6em;text-align:left;vertical-align:top;"
 _NUMBER = "padding:0.15em 0.6em;text-align:right;white-space:nowrap;"
@@ -125,27 +128,28 @@ _NO_MATH = "tex2jax_ignore mathjax_ignore"
 
 
 def as_html(report: Report) -> str:
-    breakable = _LABEL + "overflow-wrap:anywhere;"
-    facts = "".join(
-        _html_row(fact, [_LABEL + "white-space:nowrap;width:1%;", breakable]) for fact in report.facts
-    )
-    parts = [
-        f'<div class="gamlab {_NO_MATH}" style="max-width:52em;overflow-x:auto;font-variant-numeric:tabular-nums">',
-        f'<p style="margin:0 0.6em 0.4em"><strong>{html.escape(report.title)}</strong></p>',
-        f'<table style="{_TABLE}">{facts}</table>',
-    ]
-    for table in report.tables:
-        styles = [_LABEL] + [_NUMBER] * (len(table.header) - 1)
-        header = _html_row(table.header, [style + "border-bottom:1px solid;" for style in styles], "th")
-        body = "\n".join(_html_row(row, styles) for row in table.rows)
-        parts.append(f'<table style="{_TABLE}{_RULES}"><thead>{header}</thead><tbody>{body}</tbody></table>')
+    styles = [_LABEL + "white-space:nowrap;width:1%;", _LABEL + "overflow-wrap:anywhere;"]
+    facts = "".join(_html_row(fact, styles) for fact in report.facts)
     styles = [_LABEL, _NUMBER, _LABEL + "padding-left:3em;", _NUMBER]
-    figures = "".join(_html_row(line, styles) for line in _in_lines(report.figures, 2))
-    parts.append(f'<table style="{_TABLE}">{figures}</table>')
-    parts += [
-        f'<p style="margin:0.2em 0.6em"><em>Note:</em> {html.escape(note)}</p>' for note in report.notes
-    ]
-    return "\n".join([*parts, "</div>"])
+    figures = "".join(_html_row(left + right, styles) for left, right in _side_by_side(report.figures))
+    return "\n".join(
+        [
+            f'<div class="gamlab {_NO_MATH}" style="{_FRAME}">',
+            f'<p style="{_PROSE}"><strong>{html.escape(report.title)}</strong></p>',
+            f'<table style="{_TABLE}">{facts}</table>',
+            f'<table style="{_TABLE}">{"".join(map(_html_section, report.tables))}</table>',
+            f'<table style="{_TABLE}">{figures}</table>',
+            *(f'<p style="{_PROSE}"><em>Note:</em> {html.escape(note)}</p>' for note in report.notes),
+            "</div>",
+        ]
+    )
+
+
+def _html_section(table: Table) -> str:
+    styles = [_LABEL] + [_NUMBER] * (len(table.header) - 1)
+    header = _html_row(table.header, [style + _RULES for style in styles], "th")
+    body = "\n".join(_html_row(row, styles) for row in table.rows)
+    return f'<tbody style="{_RULES}">{header}{body}</tbody>'
 
 
 def _html_row(cells: Row, styles: Sequence[str], tag: str = "td") -> str:
@@ -166,25 +170,25 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"$\sim$", '"': r"\texttt{\char34}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 )
-_RAGGED = r"\raggedright "
 
 
 def as_latex(report: Report) -> str:
     """Tables as wide as the line, which need the booktabs package."""
     facts = [rf"{_escaped(name)} & {_paragraph(value, 0.78)} \\" for name, value in report.facts]
     title = rf"\multicolumn{{2}}{{@{{}}l}}{{\textbf{{{_escaped(report.title)}}}}} \\"
-    blocks = [_tabular("ll", [r"\toprule", title, r"\midrule", *facts])]
+    rows = []
     for table in report.tables:
-        header = " & ".join(map(_escaped, table.header)) + r" \\"
-        rows = [" & ".join([_label(row[0]), *map(_number, row[1:])]) + r" \\" for row in table.rows]
-        blocks.append(
-            _tabular("l" + "r" * (len(table.header) - 1), [r"\midrule", header, r"\midrule", *rows])
-        )
+        rows += [r"\midrule", " & ".join(map(_escaped, table.header)) + r" \\", r"\midrule"]
+        rows += [" & ".join([_label(row[0]), *map(_number, row[1:])]) + r" \\" for row in table.rows]
     figures = [
-        rf"{_escaped(left)} & {_number(first)} & {_escaped(right)} & {_number(second)} \\"
-        for left, first, right, second in _in_lines(report.figures, 2)
+        " & ".join(f"{_escaped(name)} & {_number(value)}" for name, value in line) + r" \\"
+        for line in _side_by_side(report.figures)
     ]
-    blocks.append(_tabular("lrlr", [r"\midrule", *figures, r"\bottomrule"]))
+    blocks = [
+        _tabular("ll", [r"\toprule", title, r"\midrule", *facts]),
+        _tabular("l" + "r" * (len(report.tables[0].header) - 1), rows),
+        _tabular("lrlr", [r"\midrule", *figures, r"\bottomrule"]),
+    ]
     blocks += [rf"\noindent{{\footnotesize\emph{{Note:}} {_escaped(note)}\par}}" for note in report.notes]
     return "\n".join([r"\begingroup\small\setlength{\tabcolsep}{3pt}", *blocks, r"\endgroup"])
 
@@ -195,11 +199,13 @@ def _tabular(columns: str, lines: Sequence[str]) -> str:
 
 
 def _paragraph(text: str, share: float) -> str:
-    return rf"\parbox[t]{{{share}\linewidth}}{{{_RAGGED}{_escaped(text)}\strut}}"
+    """Text that wraps, also inside long names."""
+    broken = re.sub(r"(:|\\_|\\textless\{\}|\{\]\})", r"\1\\allowbreak{}", _escaped(text))
+    return rf"\parbox[t]{{{share}\linewidth}}{{\raggedright {broken}\strut}}"
 
 
 def _label(text: str) -> str:
-    return _escaped(text) if len(text) < 28 else _paragraph(text, 0.4)
+    return _escaped(text) if len(text) < 22 else _paragraph(text, 0.3)
 
 
 def _escaped(text: str) -> str:

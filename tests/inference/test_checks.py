@@ -92,6 +92,12 @@ def test_many_levels_give_the_answers_of_dense_algebra(formula, family, monkeypa
     assert sparse.t_test(hypothesis).sd == approx(dense.t_test(hypothesis).sd, rel=1e-5)
 
 
+@pytest.mark.parametrize("levels", [12, 200])
+def test_a_random_effect_that_a_factor_spans_has_no_test(levels):
+    found = gamlab.gam("y ~ g + s(g, bs='re')", simulated(levels=levels)).summary().smooth.iloc[0]
+    assert found["ref_df"] == 0 and np.isnan(found["p_value"])
+
+
 def test_shifts_and_scales_change_no_test():
     formula = "y ~ u + t + s(x) + s(v, bs='cs')"
     moved = DATA.assign(y=DATA.y * 1e-7, u=DATA.u + 1e9, t=DATA.t * 1e8, x=DATA.x * 1e5 + 1e7)

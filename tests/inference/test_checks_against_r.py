@@ -14,7 +14,7 @@ import gamlab
 STORED = json.loads(Path(__file__).with_name("checks.json").read_text())
 DATA = pd.DataFrame(STORED["data"])
 SMOOTH = STORED["smooth"]
-# mgcv's concurvity is wrong where the columns are dependent, as those of a random effect and an intercept are.
+# mgcv's concurvity is wrong where the columns are dependent, as with a random effect.
 FULL_RANK = [name for name, case in SMOOTH.items() if "'re'" not in case["arguments"]["formula"]]
 
 

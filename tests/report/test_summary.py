@@ -76,6 +76,7 @@ def test_the_header_names_the_event_the_units_and_the_dropped_rows(data):
     [
         ("y ~ u + near_u", "VIF above 5 for u, near_u"),
         ("y ~ s(x) + s(near_x)", "Concurvity above 0.8 for s(x), s(near_x)"),
+        ("I(2 * u) ~ u + x", "fits the response exactly"),
         ("y ~ x + s(x)", "combination of other columns: x."),
         ("y ~ s(x, bs='cc')", "period"),
     ],
@@ -142,15 +143,24 @@ def hostile(data):
 
 def test_html_shows_users_text_as_text(hostile):
     page = ElementTree.fromstring(hostile.summary()._repr_html_())
-    assert {element.tag for element in page.iter()} <= set(
-        ["div", "p", "strong", "em", "table", "thead", "tbody", "tr", "th", "td"]
-    )
+    assert {element.tag for element in page.iter()} <= {
+        "div",
+        "p",
+        "strong",
+        "em",
+        "table",
+        "thead",
+        "tbody",
+        "tr",
+        "th",
+        "td",
+    }
     assert set(hostile.summary().parametric.index) <= {cell.text for cell in page.iter("td")}
     assert hostile._repr_html_() == hostile.summary().as_html()
 
 
 def test_latex_shows_users_text_as_text(hostile):
-    latex = hostile.summary().as_latex()
+    latex = hostile.summary().as_latex().replace(r"\allowbreak{}", "")
     assert r"\& 50\%\_\$x\$" in latex and r"\textbackslash{}input\{x\}\#" in latex and r"\input" not in latex
 
 
@@ -183,8 +193,8 @@ def test_a_small_fit_and_its_summary_load_nothing_heavy():
     script = (
         "import sys, gamlab\n"
         "print(gamlab.gam('y ~ area + C(zone) + s(age)', gamlab.datasets.housing()).summary())\n"
-        "heavy = {'scipy.stats', 'scipy.integrate', 'scipy.optimize', 'statsmodels', 'numba'} & set(sys.modules)\n"
-        "assert not heavy, heavy"
+        "heavy = {'scipy.stats', 'scipy.integrate', 'scipy.optimize', 'statsmodels', 'numba'}\n"
+        "assert not heavy & set(sys.modules), heavy & set(sys.modules)"
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
