@@ -76,7 +76,7 @@ def test_the_header_names_the_event_the_units_and_the_dropped_rows(data):
     [
         ("y ~ u + near_u", "VIF above 5 for u, near_u"),
         ("y ~ s(x) + s(near_x)", "Concurvity above 0.8 for s(x), s(near_x)"),
-        ("I(2 * u) ~ u + x", "fits the response exactly"),
+        ("I(2 * u) ~ u + s(x)", "fits the response exactly"),
         ("y ~ x + s(x)", "combination of other columns: x."),
         ("y ~ s(x, bs='cc')", "period"),
     ],
