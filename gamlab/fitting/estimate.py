@@ -42,7 +42,7 @@ def fit_model(training: Training, settings: Settings) -> FittedModel:
             allow_tail=settings.method != "GCV.Cp",
         )
         if is_backfitted:
-            estimates: Estimates = backfit(training, design, survey, family, settings)
+            estimates: Estimates = backfit(training, design, survey, family, settings, progress)
         else:
             fitter = PenalizedFit(design, survey, family, response, settings, progress)
             estimates = fitter.estimates(fitter.search())

@@ -16,7 +16,7 @@ from gamlab.errors import DataError
 from gamlab.families.base import Family, Observations
 from gamlab.fitting.backfitting.linear_part import LinearPart, TermByTerm
 from gamlab.fitting.backfitting.local_terms import LocalTerm, unique_label
-from gamlab.fitting.backfitting.refusals import check_settings
+from gamlab.fitting.backfitting.refusals import check_settings, warn_of_robustness
 from gamlab.fitting.backfitting.scoring import LocalScoring
 from gamlab.fitting.backfitting.stand_ins import line_of
 from gamlab.fitting.backfitting.surrogate import Surrogate, with_smooths
@@ -25,6 +25,7 @@ from gamlab.fitting.fitted import Fit, LocalCurve, TrainingRows
 from gamlab.fitting.penalized import Estimates, PenalizedFit, fletcher_scale
 from gamlab.fitting.problem import Outcome
 from gamlab.fitting.settings import Settings
+from gamlab.progress import Progress
 from gamlab.threads import parallel_map
 
 #: Rounds of choosing smoothness and backfitting end when one moves the fit by this sum of squares, in scales.
@@ -35,11 +36,16 @@ TUNING_ROUNDS = 4
 
 
 def backfit(
-    training: Training, design: Design, survey: Survey, family: Family, settings: Settings
+    training: Training,
+    design: Design,
+    survey: Survey,
+    family: Family,
+    settings: Settings,
+    progress: Progress | None = None,
 ) -> Estimates:
     """Fit the `design` of the parametric and penalized terms, together with the formula's local terms."""
     response, specs = training.variables[training.spec.response], training.spec.predictors[0].smooths
-    rows = _Rows(survey, family, response)
+    rows = _Rows(survey, family, response, progress)
     terms = list(
         parallel_map(
             lambda spec: LocalTerm(
@@ -49,6 +55,7 @@ def backfit(
         )
     )
     check_settings(settings, specs, terms)
+    warn_of_robustness(terms, family, rows.observed)
     if terms:
         return _LocalFit(design, terms, survey, rows, family, settings).estimates()
     return _all_penalized(design, survey, rows, family, settings)
@@ -57,7 +64,8 @@ def backfit(
 class _Rows:
     """The training rows, in their parts and as whole vectors."""
 
-    def __init__(self, survey: Survey, family: Family, response: Variable) -> None:
+    def __init__(self, survey: Survey, family: Family, response: Variable, progress: Progress | None) -> None:
+        self.progress = progress
         self.response, self.frames = response, survey.chunks.gather(lambda frame: frame)
         self._parts = [family.observe(frame, response) for frame in self.frames]
         self.observed = Observations(
@@ -84,12 +92,12 @@ class _Rows:
 def _all_penalized(
     design: Design, survey: Survey, rows: _Rows, family: Family, settings: Settings
 ) -> Estimates:
-    """The criteria belong to the whole model, so one search serves both algorithms. Backfitting starts afresh."""
-    fitter = PenalizedFit(design, survey, family, rows.response, settings)
+    """Criteria belong to the whole model, so one search serves both algorithms. The fit starts afresh."""
+    fitter = PenalizedFit(design, survey, family, rows.response, settings, rows.progress)
     design, fit, _ = fitter.estimates(fitter.search())
     linear = TermByTerm(design, survey, fitter.coordinates)
     linear.penalize(fit.smoothing)
-    scoring = LocalScoring(linear, [], fit.family, rows.observed, rows.offset)
+    scoring = LocalScoring(linear, [], fit.family, rows.observed, rows.offset, rows.progress)
     scoring.run()
     fit = replace(
         fit,
@@ -133,7 +141,7 @@ class _LocalFit:
         penalties = fitter.coordinates.penalties
         gram = fitter.coordinates.substitution.inner_gram(fitter.problem.first_gram)
         linear.penalty = penalties.at(penalties.search_range(gram)[1])
-        self.scoring = LocalScoring(linear, terms, family, rows.observed, rows.offset)
+        self.scoring = LocalScoring(linear, terms, family, rows.observed, rows.offset, rows.progress)
 
     def estimates(self) -> Estimates:
         searched, converged = self._alternate()
@@ -180,19 +188,14 @@ class _LocalFit:
         is_tuned = any(term.is_tuned for term in self.terms)
         is_searched = self.smoothing.is_free.any() or len(scoring.family.free_params)
         scoring.run(tune=is_tuned)
-        for count in range(MAX_ROUNDS if is_tuned or is_searched else 0):
-            if is_searched:
-                searched = self._search()
-            elif count == TUNING_ROUNDS:
+        is_steady = not (is_tuned or is_searched)
+        for count in range(0 if is_steady else MAX_ROUNDS):
+            searched = self._search() if is_searched else None
+            move = scoring.run(tune=is_tuned and count < TUNING_ROUNDS)
+            is_steady = move < ROUND_TOLERANCE + 10 * scoring.precision
+            if is_steady or not scoring.converged:
                 break
-            if (
-                scoring.run(tune=is_tuned and count < TUNING_ROUNDS)
-                < ROUND_TOLERANCE + 10 * scoring.precision
-            ):
-                break
-            if count == MAX_ROUNDS - 1:
-                return searched, False
-        return searched, scoring.converged and (searched is None or searched.converged)
+        return searched, is_steady and scoring.converged and (searched is None or searched.converged)
 
     def _search(self) -> Fit:
         """Choose the smoothing and family parameters, with stand-ins free to correct the local terms."""
@@ -232,7 +235,7 @@ class _LocalFit:
         coefficients = linear.reported(scoring.point.coefficients)
         return {
             term.label: term.curve(
-                scoring.gain, coefficients[line], scoring.nonlinear_squares(index, linear.positions(line))
+                coefficients[line], scoring.nonlinear_squares(index, linear.positions(line))
             )
             for index, (term, line) in enumerate(zip(self.terms, self.lines, strict=True))
         }
@@ -244,8 +247,8 @@ class _LocalFit:
             return known
         if df > rows - 0.5:
             raise DataError(
-                f"The terms have {df:.1f} degrees of freedom and there are only {rows} rows, which leaves nothing "
-                "to estimate the scale from. Use wider spans or a lower df, or drop terms."
+                f"The terms have {df:.1f} degrees of freedom and there are only {rows} rows, which leaves "
+                "nothing to estimate the scale from. Use wider spans or a lower df, or drop terms."
             )
         if searched and family.reports_criterion_scale:
             return searched.scale

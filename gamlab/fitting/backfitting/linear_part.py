@@ -1,4 +1,4 @@
-"""The columns that backfitting solves for together: parametric terms, penalized terms and local terms' lines."""
+"""What backfitting solves for jointly: parametric terms, penalized terms and local terms' lines."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import numpy as np
 from gamlab.arrays import Array
 from gamlab.blocks.block import Block
 from gamlab.blocks.survey import Survey
+from gamlab.data.frame import Frame
 from gamlab.data.partitions import add
 from gamlab.design.design import Design
 from gamlab.fitting.backfitting.sweeps import Effort, settle
@@ -22,7 +23,7 @@ from gamlab.threads import parallel_map
 
 #: Sweeps over cross-products never touch the rows, so they can be many.
 _TERM_BY_TERM = Effort(sweeps=2000, memory=60)
-#: Keeps a cross-product invertible when separation has taken the last of some column's weights.
+#: A share of a cross-product's diagonal that just exceeds its rounding error.
 _JITTER = 1e-14
 
 
@@ -56,6 +57,35 @@ class Columns:
         )
 
 
+class NarrowColumns:
+    """The same products for a few columns, which are stored whole because every sweep needs them."""
+
+    WIDEST = 12
+
+    def __init__(self, design: Design, survey: Survey) -> None:
+        whitening = design.reported(np.eye(design.size)).T
+
+        def of_rows(frame: Frame) -> Array:
+            return whitening @ np.concatenate([effect.rows(frame).T for effect in design.effects])
+
+        self._columns = np.hstack(survey.chunks.gather(of_rows))
+
+    def times(self, coefficients: Array) -> Array:
+        return coefficients @ self._columns
+
+    def transposed_times(self, *vectors: Array) -> Array:
+        return np.array([self._columns @ one for one in vectors])
+
+    def gram(self, weights: Array) -> Bordered:
+        return Bordered.of(np.array([self._columns @ (weights * column) for column in self._columns]))
+
+
+def guarded_inverse(hessian: Bordered) -> Covariance:
+    """The inverse, also where separation has taken the last of some column's weights."""
+    corner = hessian.corner + np.diag(_JITTER * hessian.corner.diagonal())
+    return invert(Bordered(corner, hessian.border, hessian.tail))[0]
+
+
 class LinearPart:
     """Penalized least squares on a design, in fitting coefficients.
 
@@ -74,7 +104,7 @@ class LinearPart:
         self.design, self.coordinates = design, coordinates
         self.is_held = np.zeros(coordinates.penalties.head, dtype=bool)
         self.is_settled = True
-        self._columns = Columns(design, survey)
+        self._columns = (NarrowColumns if design.size <= NarrowColumns.WIDEST else Columns)(design, survey)
 
     def positions(self, columns: slice) -> Array:
         """Which fitting coefficients of the head belong to these columns of the design."""
@@ -96,11 +126,10 @@ class LinearPart:
         self._inverse = self.inverse(~self.is_held)
 
     def inverse(self, is_free: Array) -> Covariance:
-        """The inverse of the penalized cross-product of the tail and some of the head, with zeros elsewhere."""
+        """The inverse penalized cross-product of the tail and some of the head, with zeros elsewhere."""
         hessian = self._hessian
-        diagonal = np.where(is_free, _JITTER * hessian.corner.diagonal(), 1)
-        corner = hessian.corner * np.outer(is_free, is_free) + np.diag(diagonal)
-        inverse = invert(Bordered(corner, hessian.border * is_free, hessian.tail))[0]
+        corner = hessian.corner * np.outer(is_free, is_free) + np.diag(~is_free)
+        inverse = guarded_inverse(Bordered(corner, hessian.border * is_free, hessian.tail))
         return Covariance(inverse.root * is_free, inverse.tail)
 
     def moments(self, response: Array) -> Array:
@@ -131,8 +160,7 @@ class TermByTerm(LinearPart):
         groups += [self.positions(effect.columns) for effect in self.design.smooth]
         hessian, self._steps = self._hessian, []
         for members in (np.flatnonzero(group) for group in groups if group.any()):
-            own = hessian.corner[np.ix_(members, members)]
-            inverse = invert(Bordered.of(own + _JITTER * np.diag(own.diagonal())))[0]
+            inverse = guarded_inverse(Bordered.of(hessian.corner[np.ix_(members, members)]))
             self._steps.append(
                 (members, inverse, np.hstack([hessian.corner[members], hessian.border.T[members]]))
             )

@@ -23,19 +23,20 @@ DEFAULT_METHOD = "spline"
 #: A nonlinear part with fewer degrees of freedom is rounding error.
 NO_DF = 1e-3
 #: Local constants do not reproduce a line, so adding one would make them other smoothers.
-_LOCAL_CONSTANTS = ("kernel", "knn", "regressogram", "median")
+_LOCAL_CONSTANTS = ("kernel", "knn", "regressogram")
 
 
 @dataclass(frozen=True, eq=False)
 class BackfitCurve(LocalCurve):
-    """The term ``gain * curve(x) + level + (x - centre) @ slopes``.
+    """The term ``level + (x - centre) @ slopes``, plus the `curves` times their `shares`.
 
-    `nonlinear_squares` is what the weighted residual sum of squares would gain if the term were a line.
+    There is one curve, unless local scoring ended on partial steps. `nonlinear_squares` is what the weighted
+    residual sum of squares would gain if the term were a line.
     """
 
     variables: tuple[str, ...]
-    curve: Curve
-    gain: float
+    curves: tuple[Curve, ...]
+    shares: Array
     level: float
     centre: Array
     slopes: Array
@@ -44,7 +45,8 @@ class BackfitCurve(LocalCurve):
 
     def values(self, frame: Frame) -> Array:
         x = np.column_stack([frame.values[name] for name in self.variables])
-        return self.gain * self.curve.predict(x) + self.level + (x - self.centre) @ self.slopes
+        bends = sum(share * curve.predict(x) for share, curve in zip(self.shares, self.curves, strict=True))
+        return self.level + (x - self.centre) @ self.slopes + bends
 
     def test(self, scale: float, df_resid: float | None) -> tuple[float, float, float]:
         df, chi_squared = self.nonlinear_df, self.nonlinear_squares / scale
@@ -56,7 +58,7 @@ class BackfitCurve(LocalCurve):
 
 
 class LocalTerm:
-    """A smoother at work on one term. It fits the *remainder*: what the term adds to its line, if it has one.
+    """A smoother at work on one term. It fits the *remainder*: what the term adds to any line of its own.
 
     Attributes
     ----------
@@ -84,6 +86,9 @@ class LocalTerm:
             self.smoother = make_smoother(method, x.T, options)
         self.is_tuned = self.smoother.needs_tuning
         self.centre, self.spread = x.mean(axis=1), x.std(axis=1)
+        self._curves: list[Curve] = []
+        self._unfrozen: tuple[Weighted, Array] | None = None
+        self._shares, self._kept_line = np.empty(0), np.zeros(1 + len(x))
         self.standardized = (x - self.centre[:, None]) / self.spread[:, None]
 
     @contextmanager
@@ -97,11 +102,15 @@ class LocalTerm:
             raise DataError(f"{self.label}: {error}") from None
 
     @property
+    def is_robust(self) -> bool:
+        """Whether its smoother discounts outliers."""
+        return self.smoother.method in ("median", "lowess") and not self.smoother.is_linear
+
+    @property
     def has_line(self) -> bool:
         """Whether its line is fitted with the parametric terms. Least squares would undo a robust fit's."""
-        smoother = self.smoother
-        is_robust = smoother.method == "lowess" and not smoother.is_linear
-        return not (is_robust or smoother.method in _LOCAL_CONSTANTS or smoother.options.get("degree") == 0)
+        is_constant = self.smoother.method in _LOCAL_CONSTANTS or self.smoother.options.get("degree") == 0
+        return not (self.is_robust or is_constant)
 
     @property
     def df(self) -> float:
@@ -112,7 +121,7 @@ class LocalTerm:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        if not self.is_tuned:
+        if not self.is_tuned or self.smoother.needs_tuning:
             return ()
         name = str(self.smoother.parameter)
         return (f"{self.label} uses {name}={self.smoother.options[name]:.4g}, chosen by cross-validation.",)
@@ -136,22 +145,33 @@ class LocalTerm:
     def remainder(self, partial: Array) -> Array:
         """Smooth partial residuals, take out the line, and centre."""
         values = self.weighted.apply(partial)
-        self._partial, self._slopes, self._mean = partial, np.zeros(len(self.centre)), values.mean()
-        values = values - self._mean
+        self._partial, self._line = partial, np.zeros(1 + len(self.centre))
+        self._line[0] = values.mean()
+        values = values - self._line[0]
         if self.has_line:
-            self._slopes = self._slope_rows @ values
-            values -= np.dot(self._slopes, self.standardized)
+            self._line[1:] = self._slope_rows @ values
+            values -= np.dot(self._line[1:], self.standardized)
         return values
 
-    def curve(self, gain: float, slopes: Array, nonlinear_squares: float) -> BackfitCurve:
-        """`gain` times the last remainder, plus the line with these `slopes` in the z-scores."""
+    def advance(self, share: float) -> None:
+        """Move the term this share of the way to its last remainder. Curves are made only when needed."""
+        self._curves = [] if share == 1 else self._frozen()
+        self._shares = np.append((1 - share) * self._shares[: len(self._curves)], share)
+        self._kept_line = (1 - share) * self._kept_line + share * self._line
+        self._unfrozen = self.weighted, self._partial
+
+    def _frozen(self) -> list[Curve]:
+        return [*self._curves, self._unfrozen[0].freeze(self._unfrozen[1])] if self._unfrozen else []
+
+    def curve(self, slopes: Array, nonlinear_squares: float) -> BackfitCurve:
+        """The whole term, whose line has these `slopes` in the z-scores."""
         return BackfitCurve(
             self.spec.variables,
-            self.weighted.freeze(self._partial),
-            gain,
-            float(-gain * self._mean),
+            tuple(self._frozen()),
+            self._shares,
+            float(-self._kept_line[0]),
             self.centre,
-            (slopes - gain * self._slopes) / self.spread,
+            (slopes - self._kept_line[1:]) / self.spread,
             self.df - len(self.centre),
             nonlinear_squares,
         )

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from gamlab.data.partitions import LocalPartitions
 from gamlab.design.options import refuse
 from gamlab.design.variables import Training
-from gamlab.errors import GamlabError
+from gamlab.errors import GamlabError, warn
+from gamlab.families.base import Family, Observations
 from gamlab.fitting.backfitting.local_terms import LocalTerm
 from gamlab.fitting.settings import Settings
 from gamlab.formula.spec import SmoothSpec
@@ -50,3 +51,13 @@ def check_settings(settings: Settings, specs: Sequence[SmoothSpec], terms: Seque
             )
         if (set(term.spec.variables) - penalized) & set(settings.knots):
             raise refuse(term.spec, "the knots argument of gam() is for penalized terms. Leave it out.")
+
+
+def warn_of_robustness(terms: Sequence[LocalTerm], family: Family, observed: Observations) -> None:
+    """Warn of robust smoothers for a response of two values."""
+    for term in terms:
+        if term.is_robust and observed.is_binary and not family.is_least_squares:
+            warn(
+                f"{term.label}: the {term.smoother.method} smoother takes the rarer of two outcomes for "
+                'outliers, so it cannot estimate a probability. Use method="loess" or "spline".'
+            )

@@ -13,6 +13,7 @@ from gamlab.fitting.backfitting.linear_part import LinearPart
 from gamlab.fitting.backfitting.local_terms import LocalTerm
 from gamlab.fitting.backfitting.sweeps import LEAST_DAMPING, Effort, settle
 from gamlab.fitting.pirls import MAX_HALVINGS
+from gamlab.progress import Progress
 from gamlab.threads import parallel_map
 
 MAX_STEPS = 100
@@ -20,10 +21,17 @@ MAX_STEPS = 100
 TOLERANCE = 1e-10
 #: Nonlinear smoothers jump, so they need only come within a sum of squares of this many scales.
 NONLINEAR_TOLERANCE = 0.01
+#: Likewise for means that creep towards the edge of their range, while their weights grow without bound.
+EDGE_TOLERANCE = 1e-4
 #: Each remembered sweep holds two vectors of rows for each term.
 _OVER_ROWS = Effort(sweeps=200, memory=5)
 #: Smoothers need positive weights. None is below this share of the mean.
 _LEAST_WEIGHT = 1e-12
+#: Weights grow without bound at the edge of the means' range. Beyond this factor they would drown the others.
+_WEIGHT_GROWTH = 1e10
+#: With these links, the best fit can lie on the edge of the means' range.
+_UNBOUNDED_LINKS = {"poisson": ("identity",), "binomial": ("identity", "log")}
+_MAX_BRAKINGS = 6
 
 
 class Point(NamedTuple):
@@ -45,7 +53,7 @@ class LocalScoring:
     Attributes
     ----------
     point : Point
-        The fit so far. After a run, its remainders are `gain` times the ones that the terms last returned.
+        The fit so far.
     weights, response : ndarray
         The working weights, and the working response less the offset.
     history : list of float
@@ -59,16 +67,19 @@ class LocalScoring:
         family: Family,
         observed: Observations,
         offset: Array,
+        progress: Progress | None,
     ) -> None:
         self.linear, self.terms, self.family = linear, terms, family
         self.observed, self.offset = observed, offset
         self.history: list[float] = []
-        self.converged, self.gain = False, 1.0
+        self.converged, self._progress = False, progress
+        self._brakes: Array | float = 1.0
         total = family.start(observed)[0] - offset
         self.point = Point(
             np.zeros(len(linear.coordinates.source)), np.zeros((len(terms), len(total))), total
         )
         self._level = float(total.mean())
+        self._heaviest = _WEIGHT_GROWTH * float(family.scoring_weights(observed, self.eta(self.point)).max())
 
     def eta(self, point: Point) -> Array:
         """The linear predictor, of shape (1, n)."""
@@ -76,7 +87,7 @@ class LocalScoring:
 
     def information(self) -> Array:
         """The weights behind the covariance."""
-        return _positive(self.family.information(self.observed, self.eta(self.point))[0, 0])
+        return self._bounded(self.family.information(self.observed, self.eta(self.point))[0, 0])
 
     @property
     def precision(self) -> float:
@@ -88,18 +99,14 @@ class LocalScoring:
         first = self.point
         if tune and not (self.history or self.family.is_least_squares):
             self._iterate(tune=True, steps=1)  # the starting values give poor partial residuals
-        proposal = self._iterate(tune, MAX_STEPS)
-        if self.point is not proposal:
-            self._adopt(proposal)
+        self._iterate(tune, MAX_STEPS)
         return self._squares(self.point.total - first.total) / self._scale
 
-    def _iterate(self, tune: bool, steps: int) -> Point:
-        """Take steps, and return the last one as it was proposed, before any halving."""
+    def _iterate(self, tune: bool, steps: int) -> None:
         at, damping, last_move, last_size = self._derivatives(self.point), 1.0, None, np.inf
         reduction = 0.0 if self.family.is_least_squares else 1.0
         for step in range(steps):
-            self._weigh(at)
-            proposal, is_settled = self._backfit(tune and not step, reduction)
+            proposal, is_settled = self._propose(at, tune and not step, reduction)
             move = proposal.total - self.point.total
             size = self._squares(move)
             is_done = self.family.is_least_squares or size <= self._tolerance
@@ -107,26 +114,46 @@ class LocalScoring:
             if last_move is not None and (self.weights * move) @ last_move < -0.7 * last_size:
                 damping /= 2
             share, at = self._step(proposal, at, 1.0 if is_done else damping)
-            self.converged = is_settled and (
-                is_done or (share < damping and share**2 * size <= self._tolerance)
-            )
+            self.converged = is_settled and is_done
             if self.converged or (is_done and not reduction) or damping < LEAST_DAMPING or not share:
                 break
             # One sweep for each set of weights is enough while that converges fast.
             reduction = 0.0 if is_done else 1.0 if size < 0.1 * last_size else 0.01
             last_move, last_size = move, size
-        return proposal
+
+    def _propose(self, at: Derivatives, tune: bool, reduction: float) -> tuple[Point, bool]:
+        """Backfit at new weights. Rows whose means would leave their range are weighted up, to hold them in.
+
+        Halving alone would let one such row stall the steps of all the others.
+        """
+        if self._progress:
+            self._progress.update()
+        weights = self.family.scoring_weights(self.observed, self.eta(self.point))[0, 0]
+        for _ in range(_MAX_BRAKINGS):
+            self._weigh(self._bounded(weights * self._brakes), at)
+            proposal, is_settled = self._backfit(tune, reduction)
+            if not (self.history and (outside := self._outside(proposal)).any()):
+                break
+            self._brakes = self._brakes * np.where(outside, 3, 1)
+        return proposal, is_settled
+
+    def _outside(self, point: Point) -> Array:
+        """The rows whose means have passed an edge that the likelihood itself does not guard."""
+        if self.family.link not in _UNBOUNDED_LINKS.get(self.family.name.removeprefix("quasi"), ()):
+            return np.zeros(1, dtype=bool)
+        return ~(self.family.variance(self.eta(point)) > 0)
 
     def _derivatives(self, point: Point) -> Derivatives:
         return self.family.derivatives(self.observed, self.eta(point))
 
+    def _bounded(self, weights: Array) -> Array:
+        return np.clip(weights, _LEAST_WEIGHT * min(weights.mean(), self._heaviest), self._heaviest)
+
     def _squares(self, values: Array) -> float:
         return float((self.weights * values) @ values)
 
-    def _weigh(self, at: Derivatives) -> None:
-        self.weights = weights = _positive(
-            self.family.scoring_weights(self.observed, self.eta(self.point))[0, 0]
-        )
+    def _weigh(self, weights: Array, at: Derivatives) -> None:
+        self.weights = weights
         self.response = self.point.total - at.gradient[0] / weights
         self.linear.weigh(weights)
         list(parallel_map(lambda term: term.weigh(weights), self.terms))
@@ -137,7 +164,8 @@ class LocalScoring:
         # The floor is the rounding error of a perfect fit.
         self._scale = max(scale, 1e-16 * self._squares(self.response) / rows, 1e-280)
         is_linear = all(term.smoother.is_linear for term in self.terms)
-        self._tolerance = self._scale * max(TOLERANCE * rows, 0 if is_linear else NONLINEAR_TOLERANCE)
+        least = EDGE_TOLERANCE * np.ndim(self._brakes) if is_linear else NONLINEAR_TOLERANCE
+        self._tolerance = self._scale * max(TOLERANCE * rows, least)
 
     def _backfit(self, tune: bool, reduction: float) -> tuple[Point, bool]:
         """Fit the additive model to the working response, and say whether the sweeps settled."""
@@ -180,7 +208,7 @@ class LocalScoring:
             point = start.towards(proposal, share)
             there = self._derivatives(point)
             if there.loss < limit or (self.family.is_least_squares and there.loss < np.inf):
-                self._record(point)
+                self._record(point, share)
                 return share, there
             if start is self.point and not self.history:
                 start = self._level_point()  # the starting values are no additive model
@@ -193,17 +221,10 @@ class LocalScoring:
             )
         return 0.0, at
 
-    def _adopt(self, proposal: Point) -> None:
-        """End on the smoothers' own curves, shrunk towards a level fit just enough to keep the means valid."""
-        level = self._level_point()
-        for gain in [1.0, *(1 - 0.5 ** np.arange(MAX_HALVINGS, 0, -1)), *0.5 ** np.arange(2, MAX_HALVINGS)]:
-            if self._derivatives(point := level.towards(proposal, gain)).loss < np.inf:
-                break
-        self._record(point)
-        self.gain, self.converged = float(gain), self.converged and gain > 0.999
-
-    def _record(self, point: Point) -> None:
-        self.point, self.gain = point, 1.0
+    def _record(self, point: Point, share: float) -> None:
+        self.point = point
+        for term in self.terms:
+            term.advance(share)
         self.history.append(float(self.family.unit_deviance(self.observed, self.eta(point)).sum()))
 
     def _level_point(self) -> Point:
@@ -219,7 +240,3 @@ class LocalScoring:
         pull = linear.moments(partial) - linear.penalty.times(coefficients)
         regained = pull @ (linear.inverse(~linear.is_held | line) @ pull)
         return max(self._squares(partial) - self._squares(residuals) - float(regained), 0.0)
-
-
-def _positive(weights: Array) -> Array:
-    return np.maximum(weights, _LEAST_WEIGHT * weights.mean())

@@ -15,7 +15,6 @@ from gamlab.arrays import Array
 from gamlab.bases.base import Basis, BasisOptions
 from gamlab.bases.cubic import CubicSpline
 from gamlab.blocks.layout import Component, Margin
-from gamlab.blocks.survey import Survey
 from gamlab.data.partitions import LocalPartitions
 from gamlab.data.sample import Sample
 from gamlab.design.drafts import Draft
@@ -24,12 +23,12 @@ from gamlab.fitting.backfitting.local_terms import NO_DF, LocalTerm
 from gamlab.linalg import eigen
 from gamlab.smoothers import Curve
 from gamlab.smoothers.local import LocalSmoother
-from gamlab.smoothers.sites import as_columns
+from gamlab.smoothers.sites import Sites, as_columns
 
 MAX_COLUMNS = 200
 _PROJECTIONS = ("polynomial", "regressogram", "cubic_spline")
-#: The knots of a surface are chosen from at most this many points.
-_CANDIDATES = 2000
+#: A stand-in's centring, and a surface's knots, are learned from at most this many rows.
+_TYPICAL_ROWS = 4000
 #: The range of a stand-in's log smoothing parameter, where zero balances its penalty and its data.
 _LOG_PENALTIES = np.linspace(-22, 25, 940)
 
@@ -89,7 +88,7 @@ def line_of(term: LocalTerm) -> Smooth:
     return Smooth(term.spec, component, (SmoothTerm(term.label, lines.size, (), lines.size),), term.notes)
 
 
-def stand_in(term: LocalTerm, survey: Survey) -> Smooth:
+def stand_in(term: LocalTerm) -> Smooth:
     """Centred columns that can take on the term's degrees of freedom, with one penalty unless a line."""
     sites, df = term.smoother.sites, term.df
     size = min(len(sites), int(2 * df) + 6 * sites.variables, MAX_COLUMNS)
@@ -100,7 +99,7 @@ def stand_in(term: LocalTerm, survey: Survey) -> Smooth:
     else:
         basis, penalty, null_dimension = _spline(term, size) if sites.variables == 1 else _surface(term, size)
     draft = Draft(((Margin(term.spec.variables, basis),),), None, (penalty,), null_dimension)
-    draft = draft.constrained(survey.moments(draft.components[0])[0])
+    draft = draft.constrained(basis.rows(_typical_points(sites)).mean(axis=0))
     (component,), (penalty,) = draft.components, draft.penalties
     penalties = (Penalty(term.label, (penalty + penalty.T) / 2),)
     return Smooth(
@@ -119,7 +118,7 @@ def without_penalty(smooth: Smooth) -> Smooth:
 
 
 def matching_parameter(gram: Array, penalty: Array, df: float) -> float:
-    """The smoothing parameter at which columns with this centred cross-product have `df` degrees of freedom."""
+    """The smoothing parameter that gives `df` degrees of freedom to columns with this centred `gram`."""
     balance = gram.trace() / penalty.trace()
     values, vectors = eigen(gram + balance * penalty)
     root = vectors / np.sqrt(np.maximum(values, 1e-14 * values[-1]))
@@ -141,10 +140,10 @@ def _spline(term: LocalTerm, size: int) -> tuple[Basis, Array, int]:
 def _surface(term: LocalTerm, size: int) -> tuple[Basis, Array, int]:
     """Distances are the smoother's own, so that the surface bends in the directions that it does."""
     assert isinstance(term.smoother, LocalSmoother)
-    lines, points = Lines(term.centre, term.spread), term.smoother.sites.points
+    lines, points = Lines(term.centre, term.spread), _typical_points(term.smoother.sites)
     stretch = term.spread / term.smoother.layout.scale
     stretch /= stretch.max()
-    knots = _spread_out(lines.rows(points[:: -(-len(points) // _CANDIDATES)]) * stretch, size)
+    knots = _spread_out(lines.rows(points) * stretch, size)
     null = 1 + lines.size
     free = np.linalg.qr(np.column_stack([np.ones(size), knots]), "complete")[0][:, null:]
     values, vectors = eigen(free.T @ _cubed_distances(knots, knots) @ free)
@@ -154,11 +153,19 @@ def _surface(term: LocalTerm, size: int) -> tuple[Basis, Array, int]:
 
 
 def _projection(term: LocalTerm) -> tuple[Basis, Array, int]:
-    """A projection's fits to noise span all its fits. The penalty, at next to nothing, guards against aliasing."""
+    """A projection's fits to noise span all its fits. The penalty stays tiny, and guards against aliasing."""
     rank, weighted, rng = round(term.df) + 1, term.weighted, np.random.default_rng(0)
     deviations = 1 / np.sqrt(weighted.weights)
     curves = tuple(weighted.freeze(rng.normal(scale=deviations)) for _ in range(rank))
     return Curves(curves), np.eye(rank), 0
+
+
+def _typical_points(sites: Sites) -> Array:
+    """The covariates at evenly spaced ranks."""
+    count = min(sites.rows, _TYPICAL_ROWS)
+    ranks = (np.arange(count) + 0.5) * (sites.rows / count)
+    points = sites.points[np.searchsorted(np.cumsum(sites.counts), ranks)]
+    return points[:, 0] if sites.variables == 1 else points
 
 
 def _spread_out(points: Array, count: int) -> Array:

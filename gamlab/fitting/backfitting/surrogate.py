@@ -10,12 +10,12 @@ from gamlab.arrays import Array
 from gamlab.blocks.survey import Survey
 from gamlab.design.design import Design
 from gamlab.design.terms import Smooth
-from gamlab.fitting.backfitting.linear_part import Columns
+from gamlab.fitting.backfitting.linear_part import Columns, guarded_inverse
 from gamlab.fitting.backfitting.local_terms import LocalTerm
 from gamlab.fitting.backfitting.stand_ins import matching_parameter, stand_in, without_penalty
 from gamlab.fitting.coordinates import Coordinates, SmoothingParameters
 from gamlab.fitting.uncertainty import degrees_of_freedom
-from gamlab.linalg import Covariance, invert
+from gamlab.linalg import Covariance
 
 
 def with_smooths(design: Design, smooths: list[Smooth]) -> Design:
@@ -42,7 +42,7 @@ class Surrogate:
         self, penalized: Design, terms: list[LocalTerm], values: list[Array], survey: Survey, weights: Array
     ) -> None:
         """`penalized` has all terms but the local ones, whose fitted `values` are given."""
-        stand_ins = [stand_in(term, survey) for term in terms]
+        stand_ins = [stand_in(term) for term in terms]
         smooths = sorted(
             [*penalized.predictors[0].smooths, *stand_ins], key=lambda one: one.spec.origin.start
         )
@@ -75,7 +75,7 @@ class Surrogate:
             design, SmoothingParameters.of(design, self.parameters(own)), self.information
         )
         substitution, penalty = coordinates.substitution, coordinates.penalties.at(np.empty(0))
-        inverse = invert(penalty.added_to(substitution.inner_gram(self.information)))[0]
+        inverse = guarded_inverse(penalty.added_to(substitution.inner_gram(self.information)))
         edf, edf1 = (
             np.bincount(coordinates.source, one, design.size) for one in degrees_of_freedom(inverse, penalty)
         )
