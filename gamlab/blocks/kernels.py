@@ -1,7 +1,10 @@
 """Row loops over a sparse matrix that is stored as runs of four adjacent columns.
 
 Run `r` of row `i` holds ``values[r, i]`` in the columns from ``starts[r, i]``. A cubic spline fills one run.
+Indices are made unsigned where it matters, because Numba tests every signed one for a negative value.
 """
+
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -10,6 +13,10 @@ from gamlab.arrays import Array
 from gamlab.blocks.simd import add_product, lane_sum, load, splat, store, times
 
 kernel = njit(nogil=True, cache=True, error_model="numpy")
+inline = njit(inline="always")
+
+#: Rows are taken this many at a time, so that the part of a cross-product in use stays in the fastest cache.
+BATCH = 128
 
 
 @kernel
@@ -102,27 +109,96 @@ def accumulate(starts: Array, values: Array, weights: Array, origins: Array, sum
             store(sums, at, add_product(load(sums, at), weight, load(values, 4 * (r * n + i))))
 
 
+@inline
+def _scalars(values: Array, at: int, factor: float) -> tuple:
+    """Each entry of a run of the flat `values`, times `factor`, in all four lanes."""
+    return (
+        splat(factor * values[np.uintp(at)]),
+        splat(factor * values[np.uintp(at + 1)]),
+        splat(factor * values[np.uintp(at + 2)]),
+        splat(factor * values[np.uintp(at + 3)]),
+    )
+
+
+@inline
+def _load_tile(matrix: Array, at: int) -> tuple:
+    width = matrix.shape[1]
+    return (
+        load(matrix, at),
+        load(matrix, at + width),
+        load(matrix, at + 2 * width),
+        load(matrix, at + 3 * width),
+    )
+
+
+@inline
+def _plus_times(tile: tuple, rows: tuple, run: Any) -> tuple:
+    """A four-by-four tile, plus each of `rows` times `run`."""
+    return (
+        add_product(tile[0], rows[0], run),
+        add_product(tile[1], rows[1], run),
+        add_product(tile[2], rows[2], run),
+        add_product(tile[3], rows[3], run),
+    )
+
+
+@inline
+def _add_to_tile(matrix: Array, at: int, rows: tuple, run: Any) -> None:
+    width, tile = matrix.shape[1], _plus_times(_load_tile(matrix, at), rows, run)
+    store(matrix, at, tile[0])
+    store(matrix, at + width, tile[1])
+    store(matrix, at + 2 * width, tile[2])
+    store(matrix, at + 3 * width, tile[3])
+
+
 @kernel
 def cross(
-    left_starts: Array, left: Array, right_starts: Array, right: Array, weights: Array, same: bool, out: Array
+    left_starts: Array, left: Array, right_starts: Array, right: Array, weights: Array, first: int, out: Array
 ) -> None:
-    """Add ``left.T @ diag(weights) @ right`` to `out`. For the `same` matrix, ``out + out.T`` is that sum."""
+    """Add ``left.T @ diag(weights) @ right`` to `out`.
+
+    A `first` run that is not negative says that both are one matrix. Only runs from there on are then
+    multiplied, by those up to themselves, so that ``out + out.T`` holds the sum.
+    """
     runs, n = left_starts.shape
-    width = out.shape[1]
-    for i in range(n):
+    same, flat = first >= 0, left.ravel()
+    for batch in range(0, n, BATCH):
+        for a in range(max(first, 0), runs):
+            for i in range(np.uintp(batch), np.uintp(min(batch + BATCH, n))):
+                row = np.intp(i)
+                entries, top = _scalars(flat, 4 * (a * n + row), weights[i]), left_starts[a, i] * out.shape[1]
+                for b in range(a if same else len(right_starts)):
+                    _add_to_tile(
+                        out, top + right_starts[np.uintp(b), i], entries, load(right, 4 * (b * n + row))
+                    )
+                if same:
+                    half = times(load(left, 4 * (a * n + row)), splat(0.5))
+                    _add_to_tile(out, top + left_starts[a, i], entries, half)
+
+
+@kernel
+def cross_fixed(starts: Array, values: Array, weights: Array, runs: int, out: Array) -> None:
+    """What `cross` leaves out before its `first` run. Those start alike in all rows, so sums stay in registers."""
+    n, zero = starts.shape[1], splat(0.0)
+    weighted = np.empty(4 * BATCH)
+    for batch in range(0, n, BATCH):
+        count = min(BATCH, n - batch)
         for a in range(runs):
-            w0, w1 = splat(weights[i] * left[a, i, 0]), splat(weights[i] * left[a, i, 1])
-            w2, w3 = splat(weights[i] * left[a, i, 2]), splat(weights[i] * left[a, i, 3])
-            top = left_starts[a, i] * width
-            for b in range(a + 1 if same else len(right_starts)):
-                run = load(right, 4 * (b * n + i))
-                if same and a == b:
-                    run = times(run, splat(0.5))
-                at = top + right_starts[b, i]
-                store(out, at, add_product(load(out, at), w0, run))
-                store(out, at + width, add_product(load(out, at + width), w1, run))
-                store(out, at + 2 * width, add_product(load(out, at + 2 * width), w2, run))
-                store(out, at + 3 * width, add_product(load(out, at + 3 * width), w3, run))
+            for i in range(count):
+                run = load(values, 4 * (a * n + batch + i))
+                store(weighted, 4 * i, times(splat(weights[np.uintp(batch + i)]), run))
+            # Two tiles at once keep the processor's adders busy.
+            for b in range(0, a + 1, 2):
+                c = min(b + 1, a)
+                first = second = (zero, zero, zero, zero)
+                for i in range(count):
+                    entries = _scalars(weighted, 4 * i, 1.0)
+                    first = _plus_times(first, entries, load(values, 4 * (b * n + batch + i)))
+                    second = _plus_times(second, entries, load(values, 4 * (c * n + batch + i)))
+                top = starts[a, 0] * out.shape[1]
+                _add_to_tile(out, top + starts[b, 0], first, splat(0.5 if b == a else 1.0))
+                if c > b:
+                    _add_to_tile(out, top + starts[c, 0], second, splat(0.5 if c == a else 1.0))
 
 
 @kernel
@@ -131,27 +207,20 @@ def bilinear(
 ) -> Array:
     """The diagonal of ``left @ middle @ right.T``. For the `same` matrix, `middle` must be symmetric."""
     runs, n = left_starts.shape
-    width = middle.shape[1]
-    out = np.empty(n)
-    for i in range(n):
-        total = splat(0.0)
+    out, flat, zero = np.zeros(n), left.ravel(), splat(0.0)
+    for batch in range(0, n, BATCH):
         for a in range(runs):
-            x0, x1, x2, x3 = (
-                splat(left[a, i, 0]),
-                splat(left[a, i, 1]),
-                splat(left[a, i, 2]),
-                splat(left[a, i, 3]),
-            )
-            top = left_starts[a, i] * width
-            for b in range(a + 1 if same else len(right_starts)):
-                run = load(right, 4 * (b * n + i))
-                if same and a == b:
-                    run = times(run, splat(0.5))
-                at = top + right_starts[b, i]
-                tile = add_product(times(x0, load(middle, at)), x1, load(middle, at + width))
-                tile = add_product(tile, x2, load(middle, at + 2 * width))
-                total = add_product(total, run, add_product(tile, x3, load(middle, at + 3 * width)))
-        out[i] = lane_sum(total) * (2 if same else 1)
+            for i in range(np.uintp(batch), np.uintp(min(batch + BATCH, n))):
+                row, top, sums = np.intp(i), left_starts[a, i] * middle.shape[1], (zero, zero, zero, zero)
+                for b in range(a if same else len(right_starts)):
+                    tile = _load_tile(middle, top + right_starts[np.uintp(b), i])
+                    sums = _plus_times(sums, tile, load(right, 4 * (b * n + row)))
+                if same:
+                    half = times(load(left, 4 * (a * n + row)), splat(0.5))
+                    sums = _plus_times(sums, _load_tile(middle, top + left_starts[a, i]), half)
+                x = _scalars(flat, 4 * (a * n + row), 1.0)
+                total = add_product(add_product(times(x[0], sums[0]), x[1], sums[1]), x[2], sums[2])
+                out[i] += lane_sum(add_product(total, x[3], sums[3])) * (2 if same else 1)
     return out
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import reduce
+from itertools import accumulate
 from math import prod
 from typing import Self
 
@@ -20,10 +21,10 @@ _NO_ORIGINS = np.empty(0, dtype=np.intp)
 
 
 class RunRows(Rows):
-    """Rows in the storage that `gamlab.blocks.kernels` describes."""
+    """Rows in the storage that `gamlab.blocks.kernels` describes. The first `fixed` runs start alike in all rows."""
 
-    def __init__(self, starts: Array, values: Array, width: int) -> None:
-        self.starts, self.values, self.width = starts, values, width
+    def __init__(self, starts: Array, values: Array, width: int, fixed: int) -> None:
+        self.starts, self.values, self.width, self.fixed = starts, values, width, fixed
 
     def times(self, coefficients: Array) -> Array:
         return kernels.multiply(self.starts, self.values, _NO_ORIGINS, _plain(coefficients))
@@ -34,11 +35,13 @@ class RunRows(Rows):
         return sums
 
     def cross(self, other: Self, weights: Array) -> Array:
-        out = np.zeros((self.width, other.width))
-        kernels.cross(
-            self.starts, self.values, other.starts, other.values, _plain(weights), other is self, out
-        )
-        return out + out.T if other is self else out
+        out, weights = np.zeros((self.width, other.width)), _plain(weights)
+        first = self.fixed if other is self else -1
+        kernels.cross(self.starts, self.values, other.starts, other.values, weights, first, out)
+        if other is not self:
+            return out
+        kernels.cross_fixed(self.starts, self.values, weights, self.fixed, out)
+        return out + out.T
 
     def bilinear(self, other: Self, middle: Array) -> Array:
         return kernels.bilinear(
@@ -111,6 +114,7 @@ class RunRecipe:
             self.transform = np.kron(coding, self.transform)
         *outer, last = [factor.entries for factor in self.factors] or [1]
         self.runs = prod(outer) * run_count(last)
+        self.is_fixed = all(factor.entries == factor.size for factor in self.factors)
 
     def fill(self, frame: Frame, starts: Array, values: Array) -> None:
         if not self.factors:
@@ -139,17 +143,19 @@ class RunLayout:
         self.width = sum(map(len, self.transforms)) + RUN - 1
         self.runs = sum(recipe.runs for recipe in self.recipes)
         self.bytes_per_row = self.runs * (8 * RUN + 4)
+        self._fixed = sum(recipe.runs for recipe in self.recipes if recipe.is_fixed)
+        columns = accumulate(map(len, self.transforms), initial=0)
+        self._order = sorted(zip(self.recipes, columns, strict=False), key=lambda pair: not pair[0].is_fixed)
 
     def rows(self, frame: Frame) -> RunRows:
         starts, values = _empty(self.runs, len(frame))
-        run = column = 0
-        for recipe in self.recipes:
-            own = slice(run, run + recipe.runs)
+        run = 0
+        for recipe, column in self._order:
+            own = slice(run, run := run + recipe.runs)
             recipe.fill(frame, starts[own], values[own])
             if column:
                 starts[own] += column
-            run, column = own.stop, column + len(recipe.transform)
-        return RunRows(starts, values, self.width)
+        return RunRows(starts, values, self.width, self._fixed)
 
 
 def _empty(runs: int, rows: int) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from gamlab.arrays import Array
 from gamlab.blocks.survey import Survey
+from gamlab.design.by_variables import warn_of_missing_main_effects
 from gamlab.design.design import Design, Predictor
 from gamlab.design.limits import MAX_COEFFICIENTS
 from gamlab.design.parametric import parametric_terms
@@ -31,8 +32,10 @@ def build_design(
     allow_tail: bool = True,
 ) -> Design:
     """Learn every parametric and penalized term. Local smoothers are left to backfitting."""
+    _check_knots(spec, knots)
     predictors = []
     for right_side in spec.predictors:
+        warn_of_missing_main_effects(right_side, variables.described)
         terms = parametric_terms(right_side, variables)
         penalized = [smooth for smooth in right_side.smooths if not smooth.is_local]
         smooths = build_smooths(
@@ -64,6 +67,14 @@ def without_columns(design: Design, aliased: Array, survey: Survey) -> Design:
         predictors.append(replace(predictor, whitening=whitening))
         start += sum(term.size for term in predictor.parametric)
     return replace(design, predictors=tuple(predictors))
+
+
+def _check_knots(spec: ModelSpec, knots: Mapping[str, Sequence[float]]) -> None:
+    smooths = [smooth for predictor in spec.predictors for smooth in predictor.smooths]
+    known = dict.fromkeys(name for smooth in smooths if not smooth.is_local for name in smooth.variables)
+    if unused := [name for name in knots if name not in known]:
+        choices = f"They use {', '.join(known)}." if known else "Leave out knots=."
+        raise FormulaError(f"knots names {unused[0]!r}, which no penalized smooth uses. {choices}")
 
 
 def _is_diagonal(smooth: Smooth) -> bool:

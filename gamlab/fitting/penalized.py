@@ -95,7 +95,9 @@ class PenalizedFit:
 
     def estimates(self, optimum: Optimum) -> Estimates:
         criterion, substitution = self.criterion, self.coordinates.substitution
-        optimum, curvature = self._with_curvature(optimum)
+        if self._needs_exact_curvature(optimum):
+            optimum = self.selection.polished(optimum)
+        curvature = full_curvature(optimum.best) if criterion.is_likelihood else np.empty((0, 0))
         best, count = optimum.best, self.coordinates.penalties.count
         coefficients, penalty = best.solution.coefficients, best.solution.penalty
         family = self.problem.family.with_free_params(best.x[count:])
@@ -147,16 +149,10 @@ class PenalizedFit:
         )
         return Estimates(self.design, fit, TrainingRows(self._frames, outcomes))
 
-    def _with_curvature(self, optimum: Optimum) -> tuple[Optimum, Array]:
-        if not self.criterion.is_likelihood:
-            return optimum, np.empty((0, 0))
+    def _needs_exact_curvature(self, optimum: Optimum) -> bool:
         is_bent = not self.problem.family.is_least_squares and not optimum.state.point.on_boundary
         is_small = self.criterion.rows < EXACT_CURVATURE_ROWS * self.design.head
-        if not (is_bent and is_small and self.coordinates.penalties.count):
-            return optimum, full_curvature(optimum.best, 0.0)
-        state = self.selection.refreshed(optimum.best, optimum.state)
-        curvature = full_curvature(state.here, self.selection.missing_curvature(state))
-        return replace(optimum, state=state, best=state.here), curvature
+        return self.criterion.is_likelihood and is_bent and is_small and self.coordinates.penalties.count > 0
 
     def _score(self, value: float) -> float:
         if self.criterion.method == "REML":

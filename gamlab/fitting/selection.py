@@ -29,8 +29,12 @@ from gamlab.fitting.rivals import rival_starts
 from gamlab.linalg import Bordered
 
 MAX_ITERATIONS = 100
-#: The search ends when a whole step would gain less log likelihood than this. That step is still taken.
+#: The search ends with a step that gains, or that will leave, less log likelihood than this.
 TOLERANCE = 1e-6
+#: While steps gain more than this, the drift of the weights is not worth computing.
+FAR = 500.0
+#: An expansion is of use once another IRLS step would gain less than this for each row.
+ROUGH = 0.01
 MAX_RIVALS = 10
 #: Another minimum must be lower by this much to be taken.
 WORTHWHILE = 0.01
@@ -84,6 +88,8 @@ class Selection:
         self.upper = np.concatenate([upper, family.free_bounds[1]])
         self._middle = middle
         self._drifts = not family.is_least_squares and len(self.lower) > 0
+        # Roughly the share of the criterion's curvature that the local one lacks.
+        self._bend = min(penalties.head / problem.size, 1) * self._drifts
         self._saturated: Saturated | None = None
 
     def run(self, rho: Array | None = None) -> Optimum:
@@ -108,7 +114,7 @@ class Selection:
             goal = self._goal(State(local, there, True), math.inf, None)
             rise = goal.value - best.value
             # Far from its expansion, the local criterion of a model with changing weights is a little off.
-            if abs(rise) > WORTHWHILE and rise < 0.5 * self._drifts:
+            if abs(rise) > WORTHWHILE and rise < min(20 * self._bend, 1) - WORTHWHILE:
                 state = self._state_at(goal, optimum.state, 0.01)
                 rival = state and self._descend(state)
                 if rival and rival.converged and rival.best.value < best.value - WORTHWHILE:
@@ -116,29 +122,43 @@ class Selection:
         return None
 
     def _descend(self, state: State) -> Optimum:
-        radius, history = math.inf, [state.here.value]
+        radius, history, last = math.inf, [state.here.value], None
         for iteration in range(MAX_ITERATIONS):
             is_slow = iteration >= PATIENCE and self._drifts and not state.point.on_boundary
             if is_slow:
                 state = self.refreshed(state.here, state)
             goal = self._goal(state, radius, self.missing_curvature(state) if is_slow else None)
-            gain = state.here.value - goal.value
+            gain = max(state.here.value - goal.value, 0.0)
+            progress = gain + state.shortfall
             is_exact = state.point.sensitivity is not None or state.point.on_boundary or not self._drifts
-            if gain + state.shortfall < TOLERANCE and is_exact:
+            if is_exact and min(progress, self._leftover(gain, progress, last)) < TOLERANCE:
                 is_level = radius > 0.01 or self._slope(state.here) < 0.01
                 return Optimum(state, goal, state.is_settled and is_level, (*history, goal.value))
-            trial = self._state_at(goal, state, 0.1 * gain)
+            trial = self._state_at(goal, state, 0.1 * progress, drifts=progress < FAR)
             if trial and self._is_better(trial, state):
-                state, radius = trial, 2 * radius
+                state, radius, last = trial, 2 * radius, (gain, max(progress, TOLERANCE))
                 history.append(state.here.value)
             else:
                 # The comparison, or the direction, may have been spoiled by a rough expansion.
                 if is_exact and state.shortfall < TOLERANCE:
                     radius = min(np.abs(goal.x - state.here.x).max(initial=0), 4) / 4
-                state = self.refreshed(state.here, state)
+                state, last = self.refreshed(state.here, state), None
             if not state.is_settled and gain < TOLERANCE:
                 break
         return Optimum(state, state.here, False, tuple(history))
+
+    def _leftover(self, gain: float, progress: float, last: tuple[float, float] | None) -> float:
+        """What a step will leave to gain, foreseen from the `last` one.
+
+        IRLS converges quadratically, and the parameters' own `gain` shrinks by a steady ratio.
+        """
+        if last is None or not self._drifts or not self.criterion.is_likelihood:
+            return math.inf
+        return (
+            progress * (progress / last[1]) ** 2
+            + gain * gain / max(last[0], gain, 1e-300)
+            + progress * self._bend
+        )
 
     def at_fixed_family(self) -> Expansion:
         """The fit of a model without smoothing parameters, holding the family's own where they are."""
@@ -148,6 +168,12 @@ class Selection:
     def refreshed(self, at: Evaluation, state: State) -> State:
         """The state at `at` with IRLS converged and the drift computed from its own weights."""
         return self._state_at(at, state, 0, fresh=True) or state
+
+    def polished(self, optimum: Optimum) -> Optimum:
+        """The optimum after one more step, with the criterion's exact Hessian."""
+        state = self.refreshed(optimum.best, optimum.state)
+        best = self._goal(state, 1.0 if optimum.converged else 0.0, self.missing_curvature(state))
+        return replace(optimum, state=state, best=best)
 
     def missing_curvature(self, state: State) -> Array:
         """What the local criterion's Hessian lacks, by differences of exact gradients at a refreshed state."""
@@ -166,7 +192,7 @@ class Selection:
         penalty = self.penalties.at(rho)
         point = first_point(self.problem, penalty, self._gram)
         x = np.concatenate([rho, point.family.free_params])
-        point, settled = pirls(self.problem, penalty, point, 0.01 * self.problem.size if len(x) else 0)
+        point, settled = pirls(self.problem, penalty, point, ROUGH * self.problem.size if len(x) else 0)
         state = self._state(point, x, settled, None, needs_drift=len(x) > len(rho))
         if state is None and len(rho) and (rho < self.upper[: len(rho)]).any():
             return self._start(np.minimum(rho + 4, self.upper[: len(rho)]))
@@ -204,12 +230,13 @@ class Selection:
         )
 
     def _state_at(
-        self, goal: Evaluation, state: State, tolerance: float, *, fresh: bool = False
+        self, goal: Evaluation, state: State, tolerance: float, *, fresh: bool = False, drifts: bool = True
     ) -> State | None:
         """Expand at the coefficients that `goal` predicts. Unless `fresh`, its inverse gives the drift."""
         problem, solution = self.problem, goal.solution
         family = state.point.family.with_free_params(goal.x[self.penalties.count :])
-        is_lagged = self._drifts and not fresh and not state.point.on_boundary
+        drifts = self._drifts and (drifts or len(family.free_params) > 0)
+        is_lagged = drifts and not fresh and not state.point.on_boundary
         spread = state.local.spread(goal.traced, solution.penalty) if is_lagged else None
         point = problem.expand(solution.coefficients, family, spread)
         if point is None:
@@ -220,8 +247,8 @@ class Selection:
             point = min(points, key=lambda one: penalized_loss(one, solution.penalty))
         if point is None:
             return None
-        point, settled = pirls(problem, solution.penalty, point, min(tolerance, 1e-3 * problem.size))
-        return self._state(point, goal.x, settled, goal.scale, needs_drift=self._drifts)
+        point, settled = pirls(problem, solution.penalty, point, min(tolerance, ROUGH * problem.size))
+        return self._state(point, goal.x, settled, goal.scale, needs_drift=drifts)
 
     def _state(
         self, point: Expansion, x: Array, settled: bool, scale: float | None, *, needs_drift: bool
@@ -252,11 +279,13 @@ class Selection:
         return self._saturated
 
     def _is_better(self, trial: State, state: State) -> bool:
+        if state.is_settled and not trial.is_settled:
+            return False
         if trial.point.on_boundary or state.point.on_boundary:
             return True  # the determinant has no limit at the boundary, so values cannot be compared
         rounding = 1e-11 * abs(state.point.loss) / state.here.scale + 1e-13 * abs(state.here.value)
         rounding += 1e-4 * math.sqrt(abs(state.point.loss) * state.local.floor) / state.here.scale
-        return trial.here.value <= state.here.value + rounding + TOLERANCE / 10
+        return trial.here.value <= state.here.value + state.shortfall + rounding + TOLERANCE / 10
 
     def _slope(self, at: Evaluation) -> float:
         """The steepest descent that the bounds allow, relative to the curvature where that is large."""

@@ -30,9 +30,9 @@ def degrees_of_freedom(inverse: Covariance, penalty: Penalty) -> tuple[Array, Ar
     return 1 - shrunk, 1 - twice
 
 
-def full_curvature(at: Evaluation, missing: Array | float) -> Array:
+def full_curvature(at: Evaluation) -> Array:
     """The criterion's Hessian, with the log scale that was profiled out as its last variable."""
-    hessian, row = at.hessian + missing, at.scale_curvature
+    hessian, row = at.hessian, at.scale_curvature
     if row is None:
         return hessian
     full = np.outer(row, row / row[-1])

@@ -43,7 +43,9 @@ def log_likelihood(model: FittedModel) -> float:
 
 def likelihood_df(model: FittedModel) -> float:
     """The degrees of freedom that AIC and BIC charge."""
-    return model.fit.corrected_df + model.fit.family.likelihood_df
+    family = model.fit.family
+    is_given = not family.scale_known and model.settings.known_scale is not None
+    return model.fit.corrected_df + family.likelihood_df - is_given
 
 
 @kept

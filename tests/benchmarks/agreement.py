@@ -1,0 +1,138 @@
+"""Fit random combinations of formula, family and data in gamlab and in a live mgcv, and compare them.
+
+Usage: python -m tests.benchmarks.agreement [--cases N] [--seed N]
+Prints each disagreement with its cause, then the counts. Exits 1 if any is gamlab's fault.
+"""
+
+import argparse
+import warnings
+from collections import Counter
+
+import numpy as np
+
+from tests.mgcv.live import Case, fit_in_mgcv
+from tests.mgcv.simulation import simulate
+
+CLASSICAL = [
+    *["gaussian", "binomial", "poisson", "Gamma(link=log)"] * 2,
+    "gaussian(link=log)",
+    "binomial(link=probit)",
+    "binomial(link=cloglog)",
+    "poisson(link=sqrt)",
+    "Gamma",
+    "inverse.gaussian(link=log)",
+    "quasipoisson",
+    "quasibinomial",
+    "negbin(3)",
+    "Tweedie(1.5, link='log')",
+]
+EXTENDED = ["nb", "tw", "betar", "scat", "ocat(R=4)", "gaulss", "multinom(K=2)"]
+# At most one term comes from each group, so that no two smooths share a covariate by accident.
+TERMS = [
+    [
+        "s(x)",
+        "s(x, bs='cr', k=12) + s(z, bs='cr')",
+        "s(x, z, k=20)",
+        "te(x, z)",
+        "te(x, z, bs=c('ps', 'tp'), k=c(5, 4))",
+        "s(x) + s(z) + ti(x, z, k=4)",
+        "f + s(x, by=f, k=6)",
+        "f + s(x, by=f, k=6, id=1)",
+        "s(x, k=6) + s(x, f, bs='sz', k=5)",
+        "s(x) + s(x, by=u, k=6)",
+    ],
+    ["s(v)", "s(v, bs='ps')", "s(log(v), bs='bs', k=8)", "s(v, bs='ts')", "poly(v, 2)", "s(v, k=4, fx=TRUE)"],
+    ["s(t, bs='cr', k=7)", "s(t, m=3)", "t * g", "g"],
+    ["s(c, bs='cc')", "s(c, bs='cp', k=7)"],
+    ["s(id, bs='re')", "s(id, bs='re') + s(id, u, bs='re')"],
+]
+FAULTS = ("gamlab failed", "worse optimum", "different result")
+
+
+def random_case(seed):
+    rng = np.random.default_rng(seed)
+    family = str(rng.choice(EXTENDED if rng.random() < 0.3 else CLASSICAL))
+    terms = [rng.choice(group) for position, group in enumerate(TERMS) if not position or rng.random() < 0.45]
+    is_general = family.startswith(("gaulss", "multinom"))
+    terms += ["offset(o)"] * (rng.random() < 0.2 and not is_general and family != "Gamma")
+    formula = f"y ~ {' + '.join(terms)}"
+    options = {"method": str(rng.choice(["REML", "REML", "ML"] + ["GCV.Cp"] * (family in CLASSICAL)))}
+    if is_general:
+        formula, options = [formula, "~ s(x, k=6)"], {}
+    elif rng.random() < 0.2 and family in CLASSICAL:
+        options["weights"] = "w"
+    if rng.random() < 0.15:
+        options["select"] = True
+    if rng.random() < 0.1 and family in CLASSICAL:
+        options["gamma"] = 1.4
+    return Case(formula, family, simulate(seed, family, int(rng.choice([150, 300, 600]))), options)
+
+
+def differences(model, want):
+    """The figures that differ by more than mgcv's own convergence error."""
+    predicted, se = model.predict(type="link", se_fit=True), np.array(want["se"])
+    smooth = model.summary().smooth
+    is_live = np.array(want["edf"]) > 0.05
+    gaps = {
+        "predictor": np.abs(predicted["fit"] - want["link"]) / se / 0.02,
+        "se": np.abs(predicted["se"] / se - 1) / 0.01,
+        "edf": np.abs(model.edf - want["edf"]) / 0.02,
+        "scale": abs(model.scale / want["scale"] - 1) / 0.002,
+        "criterion": abs(criterion_gap(model, want)) / 0.005,
+        "aic": 0 if want["aic"] is None else abs(model.aic - want["aic"]) / 0.1,
+        "p-value": (np.abs(smooth["p_value"] - want["p_value"]) / (0.02 * smooth["p_value"] + 1e-3))[is_live],
+    }
+    return [name for name, gap in gaps.items() if not np.all(np.asarray(gap) <= 1)]
+
+
+def criterion_gap(model, want):
+    """gamlab's criterion less mgcv's, in units of log likelihood."""
+    gap = model.criterion - want["criterion"]
+    return gap * {"GCV": model.nobs / 2 / want["criterion"], "UBRE": model.nobs / 2}.get(model.method, 1)
+
+
+def verdict(case, want):
+    try:
+        model = case.fit()
+    except ValueError as error:
+        return "both refuse" if "error" in want else "gamlab failed", str(error)
+    if "error" in want:
+        return "mgcv failed", want["error"]
+    if case.family.startswith("multinom"):
+        # mgcv's log likelihood is too large by one for each row in the reference class.
+        excess = (case.data.y == 0).sum()
+        want = want | {"criterion": want["criterion"] + excess, "aic": want["aic"] + 2 * excess}
+    if not (found := differences(model, want)):
+        return "agree", ""
+    gap = criterion_gap(model, want)
+    detail = f"{', '.join(found)}; criterion {gap:+.4f}; AIC {model.aic - (want['aic'] or np.nan):+.2f}"
+    if found == ["aic"] and isinstance(case.formula, list) and "bs='re'" in case.formula[0]:
+        return "AIC of a random effect with several predictors", detail
+    if not want["converged"] and gap < 0.005:
+        return "mgcv did not converge", detail
+    # At mgcv's smoothing parameters, the same criterion must give mgcv's fit.
+    at_mgcv = differences(case.fit(sp=want["sp"]), want)
+    if set(at_mgcv) <= {"aic"} and abs(gap) > 1e-4:
+        return "better optimum" if gap < 0 else "worse optimum", detail
+    return "different result", detail
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", type=int, default=300)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    seeds = range(options.seed, options.seed + options.cases)
+    cases, counts = [random_case(seed) for seed in seeds], Counter()
+    for seed, case, want in zip(seeds, cases, fit_in_mgcv(cases), strict=True):
+        kind, detail = verdict(case, want)
+        counts[kind] += 1
+        if kind != "agree":
+            print(f"{seed} {kind}: {detail}\n    {case}")
+    print(*(f"{count} {kind}" for kind, count in counts.most_common()), sep=", ")
+    return any(counts[kind] for kind in FAULTS)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

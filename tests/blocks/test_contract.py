@@ -1,0 +1,95 @@
+"""Every kind of block gives the products of the plain dense matrix, for every kind of term."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from gamlab.blocks import survey as survey_module
+from gamlab.blocks.rows import DenseRows
+from gamlab.blocks.survey import Survey
+from gamlab.design import build
+from gamlab.design.variables import learn_variables
+from gamlab.linalg import Covariance
+from tests.mgcv.simulation import simulate
+
+DATA = simulate(0, "gaussian", 400).assign(many=[f"m{i % 25}" for i in range(400)])
+FORMULAS = [
+    *(f"y ~ s(v, bs='{basis}')" for basis in ("tp", "ts", "cr", "cs", "cc", "cp", "ps", "bs")),
+    "y ~ s(x, bs='ad', k=15, m=3) + s(t, m=3) + s(z, bs='ps', m=c(1, 1))",
+    "y ~ 0 + s(x, k=3, bs='cr')",
+    "y ~ x * f + poly(z, 3) + many + many:u",
+    "y ~ s(x, z, k=13) + ridge(u, v)",
+    "y ~ te(x, z, c, bs=c('cr', 'tp', 'cc'), k=4) + ti(v, t)",
+    "y ~ f + s(x, by=f) + s(z, by=u) + s(v, by=ordered(f)) + te(c, t, by=f)",
+    "y ~ s(x, id, bs='fs', k=5) + s(z, f, bs='sz', k=5) + s(f, g, bs='re')",
+    "y ~ s(id, bs='re') + s(x) + s(many, u, bs='re')",
+    ["y ~ f + s(x) + s(many, bs='re')", "~ u + s(z, bs='cr')"],
+]
+
+
+@pytest.fixture(params=["dense", "runs", "runs, expanded in each pass"])
+def kind(request, monkeypatch):
+    monkeypatch.setattr(build, "TAIL_LEVELS", 20)
+    if request.param != "dense":
+        monkeypatch.setattr(survey_module, "LARGE_ROWS", 100)
+        monkeypatch.setattr(survey_module, "BLOCK_ROWS", 150)
+    if request.param.endswith("pass"):
+        monkeypatch.setattr(survey_module.ModelMatrix, "KEPT_BYTES", 0)
+        monkeypatch.setattr(survey_module, "HELD_ENTRIES", 0)
+    return request.param
+
+
+def learn(formula):
+    training = learn_variables(formula, DATA)
+    survey = Survey(training.frames)
+    return (
+        build.build_design(training.spec, training.variables, survey, knots={}),
+        survey,
+        training.frames.parts[0],
+    )
+
+
+def plain_matrix(design, frame):
+    """The working model matrix, indexed by predictor, row and column, straight from the bases."""
+    rows = np.zeros((len(design.predictors), len(frame), design.size))
+    for effect in design.effects:
+        rows[effect.predictor, :, effect.columns] = effect.rows(frame)
+    return rows @ design.reported(np.eye(design.size))
+
+
+def assert_close(got, want):
+    assert_allclose(got, want, rtol=0, atol=1e-10 * np.abs(want).max())
+
+
+@pytest.mark.parametrize("formula", FORMULAS, ids=str)
+def test_products(formula, kind):
+    design, survey, frame = learn(formula)
+    matrix, plain, rng = design.matrix(survey), plain_matrix(design, frame), np.random.default_rng(1)
+    coefficients = rng.normal(size=design.size)
+    covariance = Covariance(rng.normal(size=(design.size, 5)), rng.uniform(size=design.size - design.head))
+    for part in matrix.parts.parts:
+        block, rows = part.block(), plain[:, part.frame.index]
+        assert isinstance(block.predictors[0], DenseRows) == (kind == "dense")
+        values = rng.normal(size=rows.shape[:2])
+        weights = values[:, None] + values + 1
+        assert_close(block.times(matrix.stored.outer(coefficients)), rows @ coefficients)
+        assert_close(
+            matrix.stored.inner_gradient(block.transposed_times(values)), np.einsum("ai,aip->p", values, rows)
+        )
+        for signed in (weights, np.abs(weights)):
+            gram = np.einsum("aip,abi,biq->pq", rows, signed, rows, optimize=True)
+            assert_close(matrix.stored.inner_gram(block.gram(signed)).dense(), gram)
+        variances = block.variances(matrix.stored.outer_covariance(covariance.bordered()))
+        assert_close(variances, np.einsum("aip,bip->abi", rows @ covariance.dense(), rows))
+
+
+@pytest.mark.parametrize("formula", FORMULAS, ids=str)
+def test_measurements(formula, kind):
+    design, survey, frame = learn(formula)
+    for smooth in design.predictors[0].smooths:
+        rows = smooth.component.rows(frame)
+        means, squares = survey.moments(smooth.component)
+        assert_allclose(means, rows.mean(axis=0), atol=1e-10)
+        assert_close(squares, (rows**2).mean(axis=0))
+        assert_close(survey.row_norm(smooth.component), np.abs(rows).sum(axis=1).max())
+    assert survey.size == len(DATA)

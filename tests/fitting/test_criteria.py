@@ -1,0 +1,106 @@
+"""The criteria's derivatives against differences, and the shortcuts against the plain way."""
+
+import numpy as np
+import pytest
+from pytest import approx
+
+import gamlab
+from gamlab.blocks import survey as survey_module
+from gamlab.blocks.survey import Survey
+from gamlab.design import build
+from gamlab.design.variables import learn_variables
+from gamlab.fitting import selection
+from gamlab.fitting.penalized import PenalizedFit
+from gamlab.fitting.settings import Settings
+from tests.mgcv.simulation import simulate
+
+MODELS = [
+    ("y ~ f + s(x) + s(c)", "gaussian", "REML"),
+    ("y ~ f + te(x, z, c, k=3)", "gaussian", "ML"),
+    ("y ~ s(x) + te(z, c)", "gaussian", "GCV"),
+    ("y ~ s(x) + s(c)", "Gamma(link=log)", "GCV"),
+    ("y ~ s(x) + s(c)", "poisson", "GCV"),
+    ("y ~ s(x) + s(id, bs='re')", "binomial(link=probit)", "REML"),
+    ("y ~ s(x) + s(id, bs='re')", "Gamma(link=log)", "ML"),
+    ("y ~ s(x) + s(c)", "tw", "REML"),
+    ("y ~ s(x) + s(id, bs='re')", "scat", "REML"),
+    (["y ~ s(x) + s(id, bs='re')", "~ s(c)"], "gaulss", "REML"),
+]
+
+
+def state_near_optimum(formula, family, method):
+    training, settings = learn_variables(formula, simulate(3, family, 250)), Settings.checked(family, method)
+    response, survey = training.variables["y"], Survey(training.frames)
+    design = build.build_design(
+        training.spec, training.variables, survey, knots={}, allow_tail=method != "GCV"
+    )
+    fitter = PenalizedFit(
+        design, survey, settings.family.prepare(training.frames, response), response, settings
+    )
+    search, state = fitter.selection, fitter.search().state
+    count = search.penalties.count
+    x = np.concatenate([search.penalties.search_range(state.point.hessian)[1], state.here.x[count:] + 0.05])
+    state = search.refreshed(state.local(x), state)
+    return search, search.refreshed(state.here, state)
+
+
+@pytest.fixture(params=MODELS, ids=str)
+def searched(request, monkeypatch):
+    monkeypatch.setattr(build, "TAIL_LEVELS", 10)
+    return state_near_optimum(*request.param)
+
+
+def test_local_derivatives(searched):
+    _, state = searched
+    here, step = state.here, 1e-4
+    for j, move in enumerate(step * np.eye(len(here.x))):
+        up, down = state.local(here.x + move), state.local(here.x - move)
+        assert here.gradient[j] == approx((up.value - down.value) / (2 * step), rel=1e-5, abs=1e-6)
+        assert here.hessian[j] == approx((up.gradient - down.gradient) / (2 * step), rel=1e-4, abs=1e-5)
+
+
+def test_derivatives_are_those_of_the_true_criterion(searched):
+    search, state = searched
+    here, step = state.here, 2e-3
+    hessian = here.hessian + search.missing_curvature(state)
+    for j, move in enumerate(step * np.eye(len(here.x))):
+        up, down = (search.refreshed(state.local(here.x + sign * move), state).here for sign in (1, -1))
+        assert here.gradient[j] == approx((up.value - down.value) / (2 * step), rel=1e-3, abs=1e-3)
+        assert hessian[j] == approx((up.gradient - down.gradient) / (2 * step), rel=5e-3, abs=5e-3)
+
+
+@pytest.mark.parametrize(("formula", "family", "method"), MODELS, ids=str)
+def test_sparse_blocks_and_the_tail_change_nothing(formula, family, method, monkeypatch):
+    data = simulate(4, family, 400)
+    plain = gamlab.gam(formula, data, family, method=method)
+    monkeypatch.setattr(build, "TAIL_LEVELS", 10)
+    monkeypatch.setattr(survey_module, "LARGE_ROWS", 100)
+    tuned = gamlab.gam(formula, data, family, method=method)
+    assert tuned.criterion == approx(plain.criterion, rel=1e-7)
+    assert list(tuned.edf) == approx(list(plain.edf), abs=1e-3)
+    assert list(tuned.bse[plain.bse.index]) == approx(list(plain.bse), rel=1e-3, abs=1e-4)
+    assert np.asarray(tuned.fittedvalues) == approx(np.asarray(plain.fittedvalues), rel=1e-4, abs=1e-4)
+
+
+def test_tail_gives_the_corrected_covariance_of_a_random_effect_that_comes_first(monkeypatch):
+    data, formula = simulate(5, "gaussian", 300), "y ~ 0 + s(id, bs='re') + s(x)"
+    plain = gamlab.gam(formula, data).cov_params(unconditional=True)
+    monkeypatch.setattr(build, "TAIL_LEVELS", 10)
+    tuned = gamlab.gam(formula, data).cov_params(unconditional=True)
+    assert list(tuned.index) != list(plain.index)
+    assert tuned.loc[plain.index, plain.index].to_numpy() == approx(plain.to_numpy(), abs=1e-6)
+
+
+def test_a_lower_minimum_beyond_the_nearest_is_found(monkeypatch):
+    rng = np.random.RandomState(0)
+    x = rng.uniform(size=300)
+    data = {"x": x, "y": 1.2 * np.sin(20 * np.pi * x) + rng.normal(size=300)}
+    formula = "y ~ s(x, bs='cr', k=50)"
+    best_on_grid = min(gamlab.gam(formula, data, sp=sp).criterion for sp in np.logspace(-2, 10, 49))
+    first_guess = selection.Selection.run
+    monkeypatch.setattr(
+        selection.Selection, "run", lambda self, rho=None: first_guess(self, np.array([20.0]))
+    )
+    assert gamlab.gam(formula, data).criterion <= best_on_grid
+    monkeypatch.setattr(selection, "MAX_RIVALS", 0)
+    assert gamlab.gam(formula, data).criterion > best_on_grid + 0.1

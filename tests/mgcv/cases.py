@@ -1,0 +1,62 @@
+"""The fits whose mgcv results are stored. To store them again: python -m tests.mgcv.cases"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from tests.mgcv.live import Case, fit_in_mgcv
+from tests.mgcv.simulation import simulate
+
+STORED = Path(__file__).with_name("results.json")
+#: Predictions are stored for this many rows.
+PROBES = 12
+
+_SPECS = {
+    "linear": ("y ~ x * f + poly(z, 2) + I(v^2)", "gaussian", {}),
+    "glm": ("y ~ x + f + offset(o)", "poisson", {"weights": "w"}),
+    "partially linear": ("y ~ z + f + s(x) + u:g", "gaussian", {}),
+    "weighted ML": ("y ~ s(x, bs='cr') + s(v)", "gaussian", {"method": "ML", "weights": "w"}),
+    "GCV with gamma": ("y ~ s(x) + s(c)", "gaussian", {"method": "GCV.Cp", "gamma": 1.4}),
+    "known scale": ("y ~ s(x) + f", "gaussian", {"scale": 0.5, "method": "GCV.Cp"}),
+    "one fixed sp": ("y ~ s(x) + s(c, m=3)", "gaussian", {"sp": [0.01, -1]}),
+    "surface": ("y ~ f + s(x, z)", "poisson", {}),
+    "UBRE": ("y ~ s(x) + f + offset(o)", "poisson", {"method": "GCV.Cp"}),
+    "logit": ("y ~ s(x) + s(c, bs='cc') + f", "binomial", {}),
+    "probit ML": ("y ~ s(c, bs='cr', k=5) + x + f", "binomial(link=probit)", {"method": "ML"}),
+    "Gamma GCV": ("y ~ s(x) + s(c)", "Gamma(link=log)", {"method": "GCV.Cp"}),
+    "Gamma": ("y ~ s(x, bs='ps') + f", "Gamma", {"weights": "w"}),
+    "inverse Gaussian": ("y ~ s(x) + f", "inverse.gaussian(link=log)", {}),
+    "quasi": ("y ~ s(x) + f", "quasipoisson", {}),
+    "tensor": ("y ~ te(x, z, c, k=4)", "gaussian", {}),
+    "tensor ANOVA": ("y ~ s(x) + s(z) + ti(x, z)", "Gamma(link=log)", {}),
+    "select": ("y ~ s(x) + s(u) + s(v)", "poisson", {"select": True}),
+    "linked levels": ("y ~ f + s(x, by=f, id=1)", "gaussian", {}),
+    "cyclic": ("y ~ s(c, bs='cc', k=8) + s(x)", "gaussian", {"knots": {"c": [0, 12]}}),
+    "all together": ("y ~ f + s(x, by=f, k=6) + s(id, bs='re') + offset(o)", "nb", {}),
+    "Tweedie": ("y ~ s(x) + f", "tw", {}),
+    "beta": ("y ~ s(x) + f", "betar", {}),
+    "scaled t": ("y ~ s(x) + f", "scat", {}),
+    "ordinal": ("y ~ s(x) + f", "ocat(R=4)", {}),
+    "location and scale": (["y ~ s(x) + f", "~ s(x, k=6)"], "gaulss", {}),
+    "multinomial": (["y ~ s(x) + f", "~ s(c)"], "multinom(K=2)", {}),
+}
+CASES = {
+    name: Case(formula, family, simulate(seed, family, 300), options)
+    for seed, (name, (formula, family, options)) in enumerate(_SPECS.items())
+}
+CASES["many rows"] = Case("y ~ f + s(x) + te(z, c)", "poisson", simulate(100, "poisson", 6000))
+CASES["many levels"] = Case(
+    "y ~ s(block, bs='re') + s(x) + f",
+    "poisson",
+    simulate(101, "poisson", 800)
+    .sort_values("id", kind="stable")
+    .assign(block=[f"b{i // 5:03}" for i in np.arange(800)]),
+)
+
+if __name__ == "__main__":
+    results = dict(zip(CASES, fit_in_mgcv(list(CASES.values())), strict=True))
+    for result in results.values():
+        result.update(link=result["link"][:PROBES], se=result["se"][:PROBES])
+    lines = (f"{json.dumps(name)}: {json.dumps(result)}" for name, result in results.items())
+    STORED.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -1,0 +1,40 @@
+"""Fitting the same cases in gamlab and in a live mgcv. Needs Rscript, on PATH or in $RSCRIPT, with jsonlite."""
+
+import json
+import os
+import subprocess
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+import gamlab
+
+
+@dataclass
+class Case:
+    formula: str | list[str]
+    family: str
+    data: pd.DataFrame
+    options: dict = field(default_factory=dict)
+
+    def fit(self, **overrides):
+        return gamlab.gam(self.formula, self.data, self.family, **self.options | overrides)
+
+    def __str__(self):
+        return f"{self.formula} | {self.family} | n={len(self.data)} | {self.options}"
+
+
+def fit_in_mgcv(cases, *, tight=True):
+    """For each case, a dict of mgcv's results, or of its "error". `tight` narrows mgcv's tolerances."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        listed = [{"formula": case.formula, "family": case.family, "options": case.options} for case in cases]
+        (folder / "cases.json").write_text(json.dumps(listed))
+        for position, case in enumerate(cases):
+            case.data.to_csv(folder / f"{position}.csv", index=False)
+        script = Path(__file__).with_suffix(".R")
+        command = [os.environ.get("RSCRIPT", "Rscript"), script, folder, "tight" if tight else "default"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return json.loads((folder / "results.json").read_text())

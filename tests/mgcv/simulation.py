@@ -1,0 +1,70 @@
+"""Simulated covariates, and responses from every family."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+
+def covariates(rng, rows):
+    """Uniform `x`, normal `z`, skewed `v`, tied `t`, cyclic `c`, factors `f`, `g` and `id`, weights and an offset."""
+    x = rng.uniform(size=rows)
+    return pd.DataFrame(
+        {
+            "x": x,
+            "z": rng.normal(size=rows) + x,
+            "v": rng.lognormal(0, 0.6, rows),
+            "t": rng.choice(np.sort(rng.uniform(0, 30, 25)).round(2), rows),
+            "c": rng.uniform(0, 12, rows),
+            "u": rng.normal(size=rows),
+            "f": rng.permutation(np.resize(list("abc"), rows)),
+            "g": rng.permutation(np.resize(["no", "yes"], rows)),
+            "id": rng.permutation(np.resize([f"s{j:02}" for j in range(12)], rows)),
+            "w": rng.randint(1, 4, rows).astype(float),
+            "o": rng.uniform(-0.3, 0.3, rows),
+        }
+    )
+
+
+def signal(rng, data):
+    """A predictor with a standard deviation near 0.8, in which each covariate matters by a random amount."""
+    effects = [
+        np.sin(2 * np.pi * data.x),
+        np.tanh(data.z) + data.x * np.tanh(data.z),
+        np.log(data.v),
+        (data.t / 15 - 1) ** 2,
+        np.cos(np.pi * data.c / 6),
+        0.5 * data.u * data.x,
+        data.f.map({"a": -0.5, "b": 0.0, "c": 0.7}) * (1 + np.sin(4 * data.x)),
+        rng.normal(0, 0.6, 12)[data.id.str[1:].astype(int)],
+    ]
+    total = np.asarray(rng.uniform(0.2, 1, len(effects)) @ np.array(effects, dtype=float))
+    return 0.8 * (total - total.mean()) / total.std()
+
+
+def response(rng, family, eta):
+    """A draw from the family that `family` names in R's spelling, whatever its link."""
+    mean, chance, rows = np.exp(1 + 0.7 * eta), special.expit(1.5 * eta), len(eta)
+    draws = {
+        "gaussian": lambda: 5 + eta + rng.normal(0, 0.6, rows),
+        "binomial": lambda: rng.binomial(1, chance),
+        "poisson": lambda: rng.poisson(mean),
+        "Gamma": lambda: rng.gamma(6, mean / 6),
+        "inverse.gaussian": lambda: rng.wald(mean, 30),
+        "nb": lambda: rng.negative_binomial(3, 3 / (3 + mean)),
+        "tw": lambda: rng.gamma(rng.poisson(np.sqrt(mean)) + 1e-300, np.sqrt(mean)).round(8),
+        "betar": lambda: np.clip(rng.beta(12 * special.expit(eta), 12 * special.expit(-eta)), 1e-4, 1 - 1e-4),
+        "scat": lambda: eta + 0.5 * rng.standard_t(4, rows),
+        "ocat": lambda: 1 + np.searchsorted([-1, 0.2, 1.3], 1.5 * eta + rng.logistic(size=rows)),
+        "gaulss": lambda: eta + rng.normal(0, np.exp(0.4 * eta - 0.5)),
+        "multinom": lambda: np.argmax(np.outer(eta, [0, 1.2, -1]) + rng.gumbel(size=(rows, 3)), axis=1),
+    }
+    alike = {"quasibinomial": "binomial", "quasipoisson": "nb", "negbin": "nb", "Tweedie": "tw"}
+    name = family.split("(")[0]
+    return draws[alike.get(name, name)]().astype(float)
+
+
+def simulate(seed, family, rows):
+    # This generator's stream is frozen, so stored results stay valid in every NumPy.
+    rng = np.random.RandomState(seed)
+    data = covariates(rng, rows)
+    return data.assign(y=response(rng, family, signal(rng, data)))

@@ -1,0 +1,58 @@
+"""Whole fits against results stored from mgcv 1.9-4."""
+
+import json
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from tests.mgcv.cases import CASES, PROBES, STORED
+
+RESULTS = json.loads(STORED.read_text())
+
+
+@pytest.fixture(scope="module", params=CASES)
+def pair(request):
+    return CASES[request.param].fit(), RESULTS[request.param], request.param
+
+
+def test_predictions(pair):
+    model, want, name = pair
+    predicted = model.predict(CASES[name].data.head(PROBES), type="link", se_fit=True)
+    assert list(predicted["fit"]) == approx(want["link"], abs=2e-3 * min(want["se"]))
+    assert list(predicted["se"]) == approx(want["se"], rel=1e-3)
+    assert model.converged
+
+
+def test_tables(pair):
+    model, want, _ = pair
+    summary = model.summary()
+    assert list(summary.parametric["estimate"]) == approx(want["estimate"], abs=2e-3 * min(want["std_error"]))
+    assert list(summary.parametric["std_error"]) == approx(want["std_error"], rel=1e-3)
+    assert list(summary.smooth.index) == want["labels"]
+    assert list(summary.smooth["edf"]) == approx(want["edf"], abs=5e-3)
+    live = np.array(want["edf"]) > 0.05
+    for column, tolerance in [("ref_df", 0.01), ("statistic", 0.01), ("p_value", 5e-4)]:
+        expected = np.array(want[column])[live]
+        assert summary.smooth[column].to_numpy()[live] == approx(expected, rel=5e-3, abs=tolerance)
+
+
+def test_measures_of_fit(pair):
+    model, want, name = pair
+    # mgcv's multinomial log likelihood is too large by one for each row in the reference class.
+    excess = (CASES[name].data.y == 0).sum() if name == "multinomial" else 0
+    assert model.criterion == approx(want["criterion"] + excess, rel=1e-6)
+    aic = np.nan if want["aic"] is None else want["aic"] + 2 * excess
+    if name == "known scale":  # mgcv's value there ignores the residuals
+        aic = model.nobs * np.log(np.pi) + want["deviance"] / 0.5 + 2 * (model.nobs - model.df_resid)
+    assert model.aic == approx(aic, abs=0.02, nan_ok=True)
+    for figure in ("scale", "deviance", "null_deviance", "rsquared_adj"):
+        assert getattr(model, figure) == approx(want[figure] or np.nan, rel=5e-4, abs=1e-5, nan_ok=True)
+    assert list(model.family_params) == approx(want["theta"] or [], rel=1e-3)
+
+
+def test_mgcvs_smoothing_parameters_give_its_fit(pair):
+    model, want, name = pair
+    sp = model.sp.to_numpy().copy()
+    sp[model.fitted.fit.smoothing.is_free] = want["sp"]
+    assert list(CASES[name].fit(sp=sp).edf) == approx(want["edf"], abs=2e-3)
