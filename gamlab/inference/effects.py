@@ -80,7 +80,11 @@ def _labels(table: EffectTable) -> str | list[str]:
 
 
 def term_at(model: FittedModel, view: View, points: Points) -> Linear:
-    """A view's sum of terms. Parametric ones are measured from the typical values of their numbers."""
+    """A view's sum of terms. Parametric ones are measured from the typical values of their variables.
+
+    Where a factor has a main effect, each level is measured from its own value: the gaps between the
+    levels' lines mean nothing without that effect.
+    """
     if view.lists_coefficients:
         (effect,) = view.effects
         rows = eye_array(effect.size, model.design.size, k=effect.columns.start, format="csr")
@@ -88,7 +92,7 @@ def term_at(model: FittedModel, view: View, points: Points) -> Linear:
     total = _sum_at(model, view.effects, points)
     if view.is_smooth or not view.numbers:
         return total
-    levels = {axis.name: points[axis.name] for axis in view.factors}
+    levels = {axis.name: points[axis.name] for axis in view.factors if _level_means(model, view, axis)}
     return total - _sum_at(model, view.effects, levels, len(total.values))
 
 

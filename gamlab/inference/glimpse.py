@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from itertools import combinations
 from math import ceil
 
@@ -42,7 +43,7 @@ def glimpse(model: FittedModel, purpose: str) -> tuple[Frame, Outcome]:
 @kept
 def occupied_cells(model: FittedModel) -> dict[str, Array]:
     """For each term and each pair of its numeric axes, which cells of a coarse grid hold a row."""
-    wanted = {}
+    wanted: dict[str, tuple[View, Column, Column]] = {}
     for effect in model.design.effects:
         for view in views_of(model, [effect]):
             axes = [axis for axis in view.numbers if axis.name in model.variables and np.ptp(span(axis))]
@@ -50,9 +51,8 @@ def occupied_cells(model: FittedModel) -> dict[str, Array]:
     if not wanted:
         return {}
     maps = [(view.by, next(iter(view.by_levels), None), x, y) for view, x, y in wanted.values()]
-    found = model.rows("Masking a surface").frames.reduce(
-        lambda frame: np.array([_occupied(frame, *one) for one in maps]), np.logical_or
-    )
+    frames = model.rows("Masking a surface").frames
+    found = frames.reduce(lambda frame: np.array([_occupied(frame, *one) for one in maps]), operator.or_)
     return dict(zip(wanted, found, strict=True))
 
 

@@ -151,7 +151,7 @@ def _typical(variables: Variables, variable: Variable) -> Array:
 
 
 def _replayed(variables: Variables, variable: Variable, table: dict[str, Any], size: int) -> Array:
-    """A variable's values. Where it has none, as ``factor(cylinders)`` at the mean, its first level or midrange."""
+    """A variable's values, or its first level or midrange where it has none, as ``factor(n)`` at a mean."""
     shape = (size, len(variable.suffixes)) if variable.suffixes else (size,)
     values = np.full(shape, 0 if variable.levels else _middle(variable))
     try:

@@ -102,9 +102,7 @@ class Request:
             ]
         if variable is not None and not tables:
             known = list(dict.fromkeys(axis.name for view in self.views for axis in view.numbers))
-            raise GamlabError(
-                f"No smooth has the covariate {variable!r}. They have {listing(known) or 'none'}."
-            )
+            raise GamlabError(f"No smooth has the covariate {variable!r}, only {listing(known) or 'none'}.")
         return tables
 
     def differences(self, group_means: bool) -> list[EffectTable]:
@@ -124,9 +122,7 @@ class Request:
                     'a level, or one with bs="fs" or "sz". Choose levels with at=.'
                 )
         if not tables:
-            raise GamlabError(
-                'The model has no curves to compare: no smooth has a factor by=, or bs="fs" or "sz".'
-            )
+            raise GamlabError('Nothing to compare: no smooth has a factor by=, or bs="fs" or "sz".')
         return tables
 
 

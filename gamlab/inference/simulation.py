@@ -74,7 +74,7 @@ def _responses(model: FittedModel, frame: Frame, eta: Array, rng: np.random.Gene
         raise
     except ValueError:
         raise GamlabError(
-            f"Some drawn means are impossible for the {family.name} family, as its {family.links[0].name} link "
-            "allows. Pass fixed_coefficients=True, or fit with a link that keeps the mean in range."
+            f"The {family.links[0].name} link gave some means that the {family.name} family cannot have. "
+            "Pass fixed_coefficients=True, or fit with a link that keeps the mean in range."
         ) from None
     return np.where(is_weighted, responses, np.nan)

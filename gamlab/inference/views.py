@@ -174,7 +174,7 @@ def read_at(
         if not view.lists_coefficients
         for name in (*(axis.name for axis in view.axes), *view.multipliers)
     )
-    points = {}
+    points: grids.Points = {}
     for key, given in at.items():
         readers = [name for name in known if grids.stands_for(model.variables, name, key)]
         if not readers:

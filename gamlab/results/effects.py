@@ -98,8 +98,8 @@ class Effects(Plots):
         Returns
         -------
         pandas.DataFrame
-            The columns of `smooth_estimates`, with ``variable``, and ``sign``: 1 or -1 where the interval lies
-            above or below zero, and otherwise 0.
+            The columns of `smooth_estimates`, with ``variable``, and ``sign``: 1 or -1 where the interval
+            lies above or below zero, and otherwise 0.
         """
         request = Request.checked(self.fitted, terms, n, at, alpha, simultaneous, unconditional, seed)
         return tidy(request.derivatives(variable, order), with_sign=True)
@@ -168,8 +168,8 @@ class Effects(Plots):
         -------
         pandas.DataFrame
             For coefficients, a row for each draw. Otherwise the rows of `newdata`, with the columns ``draw_1``,
-            ``draw_2`` and so on; further means add ``draw_1.1``, as in `predict`. Binomial responses are
-            proportions, and categories are labels.
+            ``draw_2`` and so on; further means add ``draw_1.1``, as in `predict`. Binomial responses
+            are proportions, and categories are labels.
         """
         model = self.fitted
         check_choice("type", type, ("response", "mean", "coefficients"))
@@ -180,7 +180,7 @@ class Effects(Plots):
         if type == "coefficients":
             if any(argument is not None for argument in (newdata, exclude, offset, weights)):
                 raise GamlabError(
-                    "Coefficients do not depend on rows: leave out newdata, exclude, offset and weights."
+                    "Coefficients need no rows: leave out newdata, exclude, offset and weights."
                 )
             index = pd.RangeIndex(1, draws + 1, name="draw")
             return pd.DataFrame(self.params.to_numpy() + errors.T, index, list(model.design.names))
@@ -196,7 +196,7 @@ def _weights_of(model: FittedModel, newdata: Any, weights: Any) -> Any:
     if weights is not None or newdata is None or WEIGHTS not in model.variables:
         return weights
     (source,) = model.variables[WEIGHTS].sources
-    return source if source in as_partitions(newdata).reduce(column_names, max) else None
+    return source if source in column_names(as_partitions(newdata).outline()) else None
 
 
 def _drawn_frame(

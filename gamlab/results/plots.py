@@ -78,7 +78,10 @@ class Plots(Estimates):
         seed: int | None = 0,
         ax: Any = None,
     ) -> Figure:
-        """Draw `derivatives`, with a thick line where the band excludes zero. `rug` and `ax` are as in `plot`."""
+        """Draw `derivatives`, with a thick line where the band excludes zero.
+
+        It takes the same arguments, and the `rug` and `ax` of `plot`.
+        """
         from gamlab.report.plots.canvas import compose
         from gamlab.report.plots.terms import Painter
 
@@ -99,7 +102,10 @@ class Plots(Estimates):
         seed: int | None = 0,
         ax: Any = None,
     ) -> Figure:
-        """Draw `differences`, with a thick line where the band excludes zero. `rug` and `ax` are as in `plot`."""
+        """Draw `differences`, with a thick line where the band excludes zero.
+
+        It takes the same arguments, and the `rug` and `ax` of `plot`.
+        """
         from gamlab.report.plots.canvas import compose
         from gamlab.report.plots.terms import Painter
 

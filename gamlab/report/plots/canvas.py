@@ -64,7 +64,7 @@ def check_panel_count(count: int) -> None:
         raise GamlabError("The model has no term to plot.")
     if count > MAX_PANELS:
         raise GamlabError(
-            f"The figure needs {count:,} panels, and the limit is {MAX_PANELS}. Choose some with terms= or at=."
+            f"The figure needs {count:,} panels; the limit is {MAX_PANELS}. Choose some with terms= or at=."
         )
 
 
@@ -134,7 +134,7 @@ def mark_dates(drawn: Any, axis: Column, most: int = 7) -> None:
 def legend(ax: Any, handles: list[Any], names: list[str], title: str) -> None:
     """A legend that hides no data: one line under the panel's title, or beside the axes if it is long."""
     names, title = [short(name) for name in names], short(title)
-    style = {
+    style: dict[str, Any] = {
         "fontsize": TICK_SIZE,
         "frameon": False,
         "handletextpad": 0.4,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gamlab.data.columns import Column
 from gamlab.families.categorical import CategoricalFamily
 from gamlab.families.proportions import Binomial
 from gamlab.fitting.fitted import FittedModel
@@ -33,6 +34,12 @@ def effect_name(model: FittedModel, view: View) -> str:
     """What a term on the link scale measures."""
     kind = "Coefficient for" if view.lists_coefficients else "Effect on"
     return f"{kind} {predictor_name(model, view.predictor)}"
+
+
+def derivative_name(model: FittedModel, view: View, along: Column, order: int) -> str:
+    """What a term's first or second derivative measures."""
+    name, unit = predictor_name(model, view.predictor), "day" if along.unit else f"unit of {along.name}"
+    return f"Change in {name} per {unit}" if order == 1 else f"Change in the slope of {name} per {unit}"
 
 
 def mean_name(model: FittedModel, predictor: int) -> str:

@@ -20,7 +20,7 @@ def draw_curves(sketch: Sketch, x: Column, others: list[Column], ax: Any) -> Non
     """Draw a curve for each combination of `others`. More than there are colours lose bands and legend."""
     series = list(split(sketch.table, others))
     is_crowd, handles = len(series) > len(canvas.COLOURS), []
-    for index, (place, part) in enumerate(series):
+    for index, (_, part) in enumerate(series):
         part = part.take(np.argsort(part.points[x.name]))
         if is_crowd:
             across = canvas.positions(x, part.points[x.name])
@@ -41,8 +41,10 @@ def draw_curves(sketch: Sketch, x: Column, others: list[Column], ax: Any) -> Non
 def _draw_rows(ax: Any, sketch: Sketch, x: Column, places: list[Points]) -> None:
     """Draw the rug and partial residuals in the colours of their `places`, or without any in grey."""
     values = canvas.positions(x, sketch.rows[x.name])
+    drawn = sketch.table.points[x.name]
+    is_in_view = (sketch.rows[x.name] >= drawn.min()) & (sketch.rows[x.name] <= drawn.max())
     for place, colour in zip(places or [{}], canvas.COLOURS, strict=False):
-        own = sketch.rows_at(place)
+        own = sketch.rows_at(place) & is_in_view
         if sketch.residuals is not None:
             canvas.scatter(
                 ax, values[own], sketch.residuals[own], colour if places else canvas.FAINT, len(own)

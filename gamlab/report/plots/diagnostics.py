@@ -24,7 +24,8 @@ _BINS, _LEAST_IN_BIN = 15, 25
 
 def diagnostic_panels(model: FittedModel, kind: str | None, alpha: float, seed: int | None) -> list[Panel]:
     """A QQ plot, residuals against the first predictor, and observed against fitted."""
-    family, rng = model.fit.family, np.random.default_rng(seed)
+    # A stream of its own, since the seed's first one may be what a simulated covariate was drawn from.
+    family, (rng,) = model.fit.family, np.random.default_rng(seed).spawn(1)
     kinds = ["quantile"] * (not isinstance(family, Quasi))
     kinds += [one for one in ("deviance", "pearson") if one in family.residual_kinds]
     kind = kinds[0] if kind is None else kind

@@ -14,6 +14,8 @@ from gamlab.report.plots.sketch import Sketch, name_of, name_series, split, valu
 #: More levels than this cannot all be named along an axis.
 NAMED_LEVELS = 30
 _RANKS_SHOWN = 400
+#: Multiples of this spread points evenly, whatever their number.
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 def draw_levels(sketch: Sketch, x: Column, others: list[Column], ax: Any) -> None:
@@ -25,8 +27,8 @@ def draw_levels(sketch: Sketch, x: Column, others: list[Column], ax: Any) -> Non
     ]
     slots = {code: slot for slot, code in enumerate(codes)}
     series, handles = list(split(table, others)), []
-    width, rng = 0.6 / len(series), np.random.default_rng(0)
-    for index, (place, part) in enumerate(series):
+    width = 0.6 / len(series)
+    for index, (_, part) in enumerate(series):
         shift, colour = width * (index - (len(series) - 1) / 2), canvas.COLOURS[index]
         across = np.array([slots[code] for code in part.points[x.name]]) + shift
         is_few = len(codes) * len(series) <= 12
@@ -41,9 +43,10 @@ def draw_levels(sketch: Sketch, x: Column, others: list[Column], ax: Any) -> Non
             markersize=4.5 if is_few else 3,
         )
         if sketch.residuals is not None and x.name in sketch.rows:
-            own = sketch.rows_at(place) & np.isin(sketch.rows[x.name], codes)
+            own = sketch.rows_at({name: values[0] for name, values in part.points.items() if name != x.name})
+            own &= np.isin(sketch.rows[x.name], codes)
             centres = np.array([slots[code] + shift for code in sketch.rows[x.name][own]])
-            centres += rng.uniform(-0.35, 0.35, len(centres)) * width
+            centres += 0.7 * width * (np.arange(len(centres)) * _GOLDEN % 1 - 0.5)
             canvas.scatter(ax, centres, sketch.residuals[own], total=len(own))
     _name_ticks(ax, [canvas.short(value_text(x, code)) for code in codes])
     if sketch.has_zero:

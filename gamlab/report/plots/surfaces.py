@@ -87,10 +87,10 @@ def draw_contours(sketch: Sketch, surface: Surface, levels: Array, ax: Any) -> N
             across,
             up,
             ".",
-            color="black",
+            color="black" if "RdBu" in filled.cmap.name else "white",
             markersize=2,
             markeredgewidth=0,
-            alpha=0.4,
+            alpha=0.55,
             scalex=False,
             scaley=False,
         )
@@ -116,7 +116,9 @@ def draw_relief(sketch: Sketch, surface: Surface, levels: Array, ax: Any) -> Non
         axis.set_pane_color((0.95, 0.95, 0.95, 1))
         axis.line.set_linewidth(0.6)
         axis.labelpad = 0
-    ax.set_zlabel(canvas.literal(sketch.quantity, 28), fontsize=canvas.LABEL_SIZE)
+    # Layout engines leave no room for a z label, but do for plain text.
+    place = {"rotation": 90, "verticalalignment": "center", "transform": ax.transAxes}
+    ax.text2D(1.06, 0.55, canvas.literal(sketch.quantity, 28), fontsize=canvas.LABEL_SIZE, **place)
     _label(ax, sketch, surface, most_dates=4)
 
 

@@ -18,7 +18,7 @@ from gamlab.fitting.problem import Outcome
 from gamlab.inference import effects
 from gamlab.inference.effects import EffectTable
 from gamlab.inference.glimpse import distances_to_data, glimpse
-from gamlab.inference.grids import Points
+from gamlab.inference.grids import Points, count
 from gamlab.inference.requests import Request, check_choice
 from gamlab.inference.residuals import working_residuals
 from gamlab.inference.views import View
@@ -78,20 +78,17 @@ class Painter:
             if request.on_response:
                 quantity = captions.mean_name(self.model, view.predictor)
                 quantity += " at zero offset" * bool(self.model.variables.offsets[view.predictor])
-            sketch = self._sketch(table, captions.title(self.model, view) + note, quantity, marks_sign=False)
-            panels += self._panels(replace(sketch, residuals=self._partial_residuals(table, sketch.rows)))
+            title = captions.title(self.model, view) + note
+            panels += self._panels(self._sketch(table, title, quantity, is_term=True))
         return panels
 
     def derivatives(self, variable: str | None, order: int) -> list[Panel]:
         """A panel for each term and each of its covariates."""
         panels = []
         for table in self.request.derivatives(variable, order):
-            kind, name = (
-                ("Slope", "Second derivative")[order - 1],
-                captions.predictor_name(self.model, table.view.predictor),
-            )
-            quantity = f"{kind} in {table.notes['variable']} of {name}"
-            panels += self._panels(self._sketch(table, table.view.label, quantity, marks_sign=True))
+            (along,) = (axis for axis in table.axes if axis.name == table.notes["variable"])
+            quantity = captions.derivative_name(self.model, table.view, along, order)
+            panels += self._panels(self._sketch(table, table.view.label, quantity, is_term=False))
         return panels
 
     def differences(self, group_means: bool) -> list[Panel]:
@@ -100,7 +97,7 @@ class Painter:
         for table in self.request.differences(group_means):
             title = f"{table.view.label}, {table.notes['level']} − {table.notes['reference']}"
             quantity = f"Difference in {captions.predictor_name(self.model, table.view.predictor)}"
-            panels += self._panels(self._sketch(table, title, quantity, marks_sign=True))
+            panels += self._panels(self._sketch(table, title, quantity, is_term=False))
         return panels
 
     def _for_display(self, view: View) -> tuple[Request, str]:
@@ -123,66 +120,62 @@ class Painter:
             return replace(request, n=request.n or _CURVE_POINTS), note
         return replace(request, n=request.n or (None if self.surface == "3d" else _CONTOUR_POINTS)), note
 
-    def _sketch(self, table: EffectTable, title: str, quantity: str, marks_sign: bool) -> Sketch:
-        values = self._rows[0].values if self._rows else {}
-        rows = {axis.name: values[axis.name] for axis in table.view.axes if axis.name in values}
-        if table.view.by in rows and table.view.by in table.points:
-            shown = np.isin(rows[table.view.by], table.points[table.view.by])
-            rows = {name: own[shown] for name, own in rows.items()}
-        return Sketch(table, title, quantity, not self.request.on_response, marks_sign, rows, None, self.rug)
+    def _sketch(self, table: EffectTable, title: str, quantity: str, *, is_term: bool) -> Sketch:
+        """A table with the training rows at its levels. A term may have residuals, and others mark signs."""
+        rows: Points = {}
+        residuals = None
+        if self._rows:
+            frame, outcome = self._rows
+            shown = np.ones(len(frame), dtype=bool)
+            for axis in table.view.factors:
+                if axis.name in table.points and axis.name in frame.values:
+                    shown &= np.isin(frame.values[axis.name], table.points[axis.name])
+            names = [axis.name for axis in table.view.axes if axis.name in frame.values]
+            rows = {name: frame.values[name][shown] for name in names}
+            if is_term and self.residuals and (heights := self._heights(table, rows)) is not None:
+                residuals = heights + working_residuals(self.model.fit, outcome, table.view.predictor)[shown]
+        return Sketch(
+            table, title, quantity, not self.request.on_response, not is_term, rows, residuals, self.rug
+        )
 
-    def _partial_residuals(self, table: EffectTable, rows: Points) -> Array | None:
-        """The drawn function at each row plus its working residual, where one curve or point stands for it."""
+    def _heights(self, table: EffectTable, rows: Points) -> Array | None:
+        """The drawn function at each row, if one curve or point of the panel stands for that row."""
         view = table.view
-        if not (self.residuals and self._rows) or view.multipliers or len(view.numbers) > 1:
+        if view.multipliers or len(view.numbers) > 1 or len(rows) < len(view.axes) or not count(rows):
             return None
-        if len(rows) < len(table.axes):
+        if not self.request.on_response:
+            return effects.term_at(self.model, view, rows).values
+        held = {name: values for name, values in self.request.at.items() if name not in rows}
+        if any(len(values) > 1 for values in held.values()):
             return None
-        frame, outcome = self._rows
-        residuals = working_residuals(self.model.fit, outcome, view.predictor)
-        if view.by:
-            residuals = residuals[np.isin(frame.values[view.by], table.points[view.by])]
-        if self.request.on_response:
-            return effects.predictor_at(self.model, view.predictor, rows).values + residuals
-        return effects.term_at(self.model, view, rows).values + residuals
+        held = {name: np.repeat(values, count(rows)) for name, values in held.items()}
+        return effects.predictor_at(self.model, view.predictor, rows | held).values
 
     def _panels(self, sketch: Sketch) -> list[Panel]:
-        table, view = sketch.table, sketch.table.view
+        table, at = sketch.table, self.request.at
         sizes = {axis.name: len(np.unique(table.points[axis.name])) for axis in table.axes}
         varying = [axis for axis in table.axes if sizes[axis.name] > 1] or [table.axes[0]]
-        held = [
-            axis for axis in table.axes if axis not in varying and (axis.name != view.by or view.is_whole)
-        ]
-        units = [axis for axis in held if axis.name in view.multipliers and axis.name not in self.request.at]
-        if units:
-            held = [axis for axis in held if axis not in units]
-            sketch = replace(
-                sketch, quantity=f"{sketch.quantity} per unit of {' × '.join(axis.name for axis in units)}"
-            )
-        sketch = _placed(sketch, held, {name: values[0] for name, values in table.points.items()}, table)
-        numbers = [axis for axis in varying if axis in view.numbers]
+        sketch = self._holding(sketch, [axis for axis in table.axes if axis not in varying])
+        numbers = [axis for axis in table.view.numbers if sizes[axis.name] > 1]
         # A few values that at= gives to a number are slices, like the levels of a factor.
-        numbers = [
-            axis
-            for axis in numbers
-            if axis.name not in self.request.at or sizes[axis.name] > len(canvas.COLOURS)
-        ][:2] or numbers[:1]
-        others = [axis for axis in varying if axis not in numbers]
-        if len(numbers) == 2:
-            return self._surfaces(sketch, (numbers[0], numbers[1]), others)
-        if numbers and sizes[numbers[0].name] > 1:
-            return [Panel(partial(draw_curves, sketch, numbers[0], others))]
-        x, *others = varying
-        combinations = prod(sizes[axis.name] for axis in others)
-        if view.is_random and sizes[x.name] * combinations > NAMED_LEVELS:
-            facets = [axis for axis in others if axis not in view.axes or axis.name == view.by]
-            parts = (_placed(sketch, facets, *part) for part in split(table, facets))
-            return [Panel(partial(draw_ranked, part)) for part in parts]
-        if combinations <= len(canvas.COLOURS):
-            return [Panel(partial(draw_levels, sketch, x, others))]
-        canvas.check_panel_count(combinations)
-        parts = (_placed(replace(sketch, residuals=None), others, *part) for part in split(table, others))
-        return [Panel(partial(draw_levels, part, x, [])) for part in parts]
+        spanned = [axis for axis in numbers if axis.name not in at or sizes[axis.name] > len(canvas.COLOURS)]
+        spanned = spanned[:2] or numbers[:1]
+        others = [axis for axis in varying if axis not in spanned]
+        if len(spanned) == 2:
+            return self._surfaces(sketch, (spanned[0], spanned[1]), others)
+        if spanned:
+            return [Panel(partial(draw_curves, sketch, spanned[0], others))]
+        return _level_panels(sketch, varying, sizes)
+
+    def _holding(self, sketch: Sketch, held: list[Column]) -> Sketch:
+        """The sketch, saying where the axes that do not vary are held."""
+        table, view = sketch.table, sketch.table.view
+        if units := [
+            name for name in view.multipliers if name in table.points and name not in self.request.at
+        ]:
+            sketch = replace(sketch, quantity=f"{sketch.quantity} per unit of {' × '.join(units)}")
+        named = [axis for axis in held if axis.name not in units and (axis.name != view.by or view.is_whole)]
+        return _placed(sketch, named, {name: values[0] for name, values in table.points.items()}, table)
 
     def _surfaces(self, sketch: Sketch, axes: tuple[Column, Column], facets: list[Column]) -> list[Panel]:
         view, figure = sketch.table.view, "std_error" if self.surface == "std_error" else "estimate"
@@ -206,6 +199,19 @@ class Painter:
         return [
             Panel(partial(draw, *pair, levels), projection) for pair in zip(sketches, surfaces, strict=True)
         ]
+
+
+def _level_panels(sketch: Sketch, axes: list[Column], sizes: dict[str, int]) -> list[Panel]:
+    (x, *others), table, view = axes, sketch.table, sketch.table.view
+    combinations = prod(sizes[axis.name] for axis in others)
+    if view.is_random and sizes[x.name] * combinations > NAMED_LEVELS:
+        facets = [axis for axis in others if axis not in view.axes or axis.name == view.by]
+        return [Panel(partial(draw_ranked, _placed(sketch, facets, *part))) for part in split(table, facets)]
+    if combinations <= len(canvas.COLOURS):
+        return [Panel(partial(draw_levels, sketch, x, others))]
+    canvas.check_panel_count(combinations)
+    parts = (_placed(sketch, others, *part) for part in split(table, others))
+    return [Panel(partial(draw_levels, part, x, [])) for part in parts]
 
 
 def _placed(sketch: Sketch, axes: list[Column], place: Points, part: EffectTable) -> Sketch:
