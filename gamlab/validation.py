@@ -248,7 +248,7 @@ def _run(
     if causes:
         warn(
             f"{skipped.total():,} of the {len(used):,} rows are scored for no formula: {listed}. "
-            "The scores do not speak for such rows. Merge rare levels to include them."
+            "The scores do not speak for such rows. Merge rare levels, or fix breaks, to include them."
         )
     return results
 

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from gamlab.arrays import Array
-from gamlab.fitting.criteria import Evaluation
+from gamlab.fitting.criteria import Evaluation, Saturated
 from gamlab.fitting.selection import Optimum, Selection, State
 
 #: The search ends with the step that gains less log likelihood than this. Draws differ by far more.
@@ -18,6 +18,10 @@ LAST_MOVE = 0.5
 
 class NearbySelection(Selection):
     """Stays in the valley where it starts, and leaves hard cases to the full search."""
+
+    def assume(self, saturated: Saturated) -> None:
+        """Take the saturated likelihood as given. It must be constant, or linear in the log scale."""
+        self._saturated = saturated
 
     def near(self, rho: Array, coefficients: Array | None, scale: float) -> Optimum | None:
         """Search from another fit's log smoothing parameters, coefficients and scale. None if far."""

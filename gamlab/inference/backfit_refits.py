@@ -18,6 +18,8 @@ from gamlab.formula.model import ParsedModel
 from gamlab.inference.bootstrap_bands import BandGrid
 from gamlab.inference.refits import comparable, nested_smooths, refuse_failure, with_own_levels
 from gamlab.inference.resampling import Clusters, Drawn
+from gamlab.progress import progress_bar
+from gamlab.threads import serial
 
 
 class BackfitRefit:
@@ -49,7 +51,10 @@ class BackfitRefit:
         variables, frames = model.variables, LocalPartitions([frame])
         parsed = ParsedModel(model.spec, variables.expressions, {}, variables.functions)
         training = Training(parsed, variables, frames, 0, 0, LocalPartitions([(len(frame), None)]))
-        design, fit, rows = backfit(training, design, Survey(frames), model.fit.family, model.settings)
+        with serial(), progress_bar() as silent:
+            design, fit, rows = backfit(
+                training, design, Survey(frames), model.fit.family, model.settings, silent
+            )
         refuse_failure(model, fit.converged, separated_terms(design, fit, rows))
         draw = np.empty(self.width)
         draw[: model.design.size] = comparable(model, design, frames, fit.coefficients, fit.aliased)

@@ -99,7 +99,7 @@ class _Fitter:
 
     def __call__(self, batch: Array) -> tuple[Array, list[str]]:
         """The coefficients, and the cause of each failure."""
-        draws = [self.clusters.draw(picks) if self.clusters else Drawn(picks, picks) for picks in batch]
+        draws = [self.clusters.draw(picks) if self.clusters else Drawn.of_rows(picks) for picks in batch]
         coefficients, causes = np.full((len(draws), self._width), np.nan), []
         if self._linear:
             coefficients = self._linear([draw.rows for draw in draws])

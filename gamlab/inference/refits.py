@@ -16,7 +16,9 @@ from gamlab.design.design import Design
 from gamlab.design.terms import Smooth
 from gamlab.errors import GamlabError
 from gamlab.families.categorical import CategoricalFamily
+from gamlab.families.response import prior_weights
 from gamlab.fitting.coordinates import Coordinates, SmoothingParameters
+from gamlab.fitting.criteria import Saturated
 from gamlab.fitting.fitted import FittedModel
 from gamlab.fitting.nearby import NearbySelection
 from gamlab.fitting.penalized import PenalizedFit
@@ -26,6 +28,8 @@ from gamlab.inference.resampling import Clusters, Drawn, one_frame
 
 #: A draw whose whitened columns come this close to dependence is left to the general fit.
 _WELL_POSED = 1e-6
+#: From this many rows, merging the repeats of a draw saves more than it costs.
+MERGED_ROWS = 2_000
 
 
 class PenalizedRefit:
@@ -54,14 +58,15 @@ class PenalizedRefit:
         basis = coordinates.substitution.outer(np.eye(coordinates.penalties.head))
         head = np.linalg.lstsq(basis, working[: design.head], rcond=None)[0]
         self._start = np.concatenate([head, working[design.head :]])
+        self._saturated = None if clusters or len(frame) < MERGED_ROWS else _shared_saturated(model, frame)
 
     def __call__(self, drawn: Drawn) -> Array:
         """The draw's coefficients, with NaN for those that it cannot estimate. A failed fit raises."""
         model, family = self.model, self.model.fit.family
-        design, frame = model.design, self._frame.take(drawn.rows)
+        design, frame = model.design, (_merged if self._saturated else Frame.take)(self._frame, drawn.rows)
         for smooth in self.nested:
             design, frame = with_own_levels(design, frame, smooth, drawn.picks)
-        survey = _DrawSurvey(frame, self._survey)
+        survey = _DrawSurvey(frame, self._survey, len(drawn.rows))
         if isinstance(family, CategoricalFamily):
             family.validate(survey.frames, model.response)
         fitter = PenalizedFit(design, survey, family, model.response, self._settings)
@@ -69,9 +74,11 @@ class PenalizedRefit:
         is_alike = fitter.design is model.design and (coordinates.aliased == self._aliased).all()
         gram = problem.use(coordinates.substitution)
         search = NearbySelection(problem, coordinates.penalties, fitter.criterion, gram)
+        if self._saturated:
+            search.assume(self._saturated)
         optimum = search.near(self._rho, self._start if is_alike else None, model.fit.scale)
         if optimum is None:
-            optimum = fitter.search(model.fit.smoothing)
+            optimum = search.run(self._rho)
             separated = separated_terms(*fitter.estimates(optimum)) if family.is_discrete else ()
             refuse_failure(model, optimum.converged, separated)
         coefficients = fitter.coefficients(optimum)
@@ -82,6 +89,27 @@ class PenalizedRefit:
         for before, after in zip(model.design.smooth, design.smooth, strict=True):
             aliased[after.columns] = aliased[after.columns].sum() > self._aliased[before.columns].sum()
         return comparable(model, fitter.design, survey.frames, coefficients, aliased)
+
+
+def _shared_saturated(model: FittedModel, frame: Frame) -> Saturated | None:
+    """The saturated likelihood, if every draw of as many rows has the same one, up to a constant.
+
+    The rest of the likelihood is linear in the weights, so a repeated row can then stand once.
+    """
+    family, scale = model.fit.family, model.fit.scale
+    if len(family.free_params):
+        return None
+    value, slope, curvature = family.saturated(family.observe(frame, model.response), scale)
+    if curvature and model.settings.known_scale is None:
+        return None
+    return Saturated(np.log(scale), value, np.array([slope]), np.zeros((1, 1)))
+
+
+def _merged(frame: Frame, rows: Array) -> Frame:
+    """The distinct rows, each weighted by the times that it was drawn."""
+    counts = np.bincount(rows)
+    frame = frame.take(distinct := np.flatnonzero(counts))
+    return replace(frame, weights=prior_weights(frame) * counts[distinct])
 
 
 def refuse_failure(model: FittedModel, converged: bool, separated: Sequence[str]) -> None:
@@ -109,11 +137,14 @@ def comparable(
 
 
 class _DrawSurvey(Survey):
-    """Rows drawn from those of another survey, whose bases are evaluated or tabulated already."""
+    """Rows drawn from those of another survey, whose bases are evaluated or tabulated already.
 
-    def __init__(self, frame: Frame, source: Survey) -> None:
+    Its `size` counts the rows drawn, even where repeats were merged.
+    """
+
+    def __init__(self, frame: Frame, source: Survey, size: int) -> None:
         super().__init__(LocalPartitions([frame]))
-        self.is_large = source.is_large
+        self.size, self.is_large = size, source.is_large
         self._tables, self._evaluated = dict(source._tables), dict(source._evaluated)
 
 

@@ -15,6 +15,8 @@ from gamlab.data.partitions import LocalPartitions, Partitions
 from gamlab.errors import DataError, GamlabError
 from gamlab.fitting.fitted import FittedModel
 
+_CACHED_ROWS = 50_000
+
 
 def generator(seed: Any) -> np.random.Generator:
     """NumPy's generator for the user's `seed`."""
@@ -45,10 +47,16 @@ def one_frame(frames: Partitions[Frame]) -> Frame:
 
 
 class Drawn(NamedTuple):
-    """The positions of the drawn `rows`, and for each, the number of the pick that brought it."""
+    """The positions of the drawn `rows`, and for each, the number of the pick that brought its cluster."""
 
     rows: Array
     picks: Array
+
+    @classmethod
+    def of_rows(cls, rows: Array) -> Drawn:
+        """Single rows, which are sorted if they are too many to fetch from the cache."""
+        rows = np.sort(rows) if len(rows) > _CACHED_ROWS else rows
+        return cls(rows, rows)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from itertools import product
 from math import prod
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gamlab.arrays import Array
-from gamlab.data.source import absent_column, read_column
+from gamlab.data.source import read_column
 from gamlab.design.design import Effect
 from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
@@ -78,10 +79,8 @@ def _column(model: FittedModel, name: str) -> str:
         return name
     if name in variables and variables[name].levels is not None and len(variables[name].sources) == 1:
         return _column(model, variables[name].sources[0])
-    advice = absent_column(str(name), known).partition(f"{str(name)!r}.")[2]
-    raise GamlabError(
-        f"No term of the model reads a column {name!r}.{advice.replace('They have', 'They read')}"
-    )
+    nearest = "".join(f" Did you mean {one!r}?" for one in get_close_matches(name, known, 1))
+    raise GamlabError(f"No term of the model reads a column {name!r}.{nearest}")
 
 
 def _sources(model: FittedModel, effects: Sequence[Effect]) -> list[str]:

@@ -44,7 +44,7 @@ def comparisons():
     columns = model.predict(type="lpmatrix").to_numpy()
     ours, loop = partial(model.bootstrap, 1000, 0), partial(plain_loop, columns, data["y"].to_numpy(), 1000)
     yield "1,000 linear draws of 300 rows, against a loop", seconds(ours), seconds(loop), 1
-    for rows, reps in ((300, 100), (2_000, 50), (20_000, 20)):
+    for rows, reps in ((300, 100), (2_000, 50), (20_000, 20), (300_000, 10)):
         data, rng = gamlab.datasets.housing(rows), np.random.default_rng(0)
         data = data.assign(count=rng.poisson(np.exp(data.y / 300)), dear=data.y > rng.logistic(350, 80, rows))
         for formula, family in MODELS:

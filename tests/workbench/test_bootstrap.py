@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gamlab
-from gamlab.inference import bootstrap
+from gamlab.inference import bootstrap, refits
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -74,12 +74,20 @@ SMOOTH = 's(x, bs="cr", k=6, pc=0.5)'
         (f"count ~ z + {SMOOTH}", {"family": "nb"}),
         (f"event ~ z + {SMOOTH}", {"family": "binomial", "method": "ML"}),
         (f"amount ~ z + {SMOOTH}", {"family": "Gamma(link=log)"}),
+        (f"amount ~ z + {SMOOTH}", {"family": "inverse.gaussian(link=log)", "weights": "w"}),
+        (f"count ~ z + {SMOOTH}", {"family": "quasipoisson"}),
+        (f"count ~ z + {SMOOTH}", {"family": "negbin(4)"}),
+        (f"cbind(count, 3) ~ z + {SMOOTH}", {"family": "binomial"}),
+        (f"y ~ z + {SMOOTH}", {"family": "scat(theta=c(5, 0.4))"}),
+        (f"I(1 / (1 + exp(-y))) ~ z + {SMOOTH}", {"family": "betar(theta=20)"}),
         (f"I(grade + 1) ~ z + {SMOOTH}", {"family": "ocat(R=3)"}),
         ([f"y ~ z + {SMOOTH}", "~ x"], {"family": "gaulss"}),
         ([f"grade ~ z + {SMOOTH}", "~ z"], {"family": "multinom(K=2)"}),
     ],
 )
-def test_draws_equal_fresh_fits(data, formula, arguments):
+@pytest.mark.parametrize("merged_rows", [0, 1000])
+def test_draws_equal_fresh_fits(data, formula, arguments, merged_rows, monkeypatch):
+    monkeypatch.setattr(refits, "MERGED_ROWS", merged_rows)
     model = gamlab.gam(formula, data, knots=KNOTS, **arguments)
     draws = model.bootstrap(6, seed=2).params
     fresh = [gamlab.gam(formula, rows, knots=KNOTS, **arguments).params for rows in resamples(data, 6, 2)]
@@ -186,6 +194,23 @@ def test_bands_cover_levels_and_surfaces(data):
 def test_bad_arguments_are_refused(data, arguments, message):
     with pytest.raises(gamlab.GamlabError, match=message):
         gamlab.gam("y ~ x", data).bootstrap(**arguments)
+
+
+def test_many_rows_are_drawn_as_few_are():
+    data = gamlab.datasets.housing(60_000)
+    draws = gamlab.gam("y ~ ridge(area, x, alpha=1000)", data).bootstrap(2, seed=0).params
+    fresh = [gamlab.gam("y ~ ridge(area, x, alpha=1000)", rows).params for rows in resamples(data, 2, 0)]
+    assert_allclose(draws, fresh)
+
+
+def test_partitioned_data_are_refused(data):
+    import dask.dataframe
+
+    parts = dask.dataframe.from_pandas(data[["y", "x"]], 2)
+    with pytest.raises(gamlab.DataError, match="bootstrap.. needs the rows in memory"):
+        gamlab.gam("y ~ x", parts).bootstrap()
+    with pytest.raises(gamlab.DataError, match="cross_validate needs the rows in memory"):
+        gamlab.cross_validate("y ~ x", parts)
 
 
 def test_a_model_without_rows_is_refused(data):

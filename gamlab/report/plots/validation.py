@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from gamlab.report.plots.canvas import COLOURS, DASHES, INK, TICK_SIZE, Panel, compose, label, legend, literal
+from gamlab.report.plots.canvas import COLOURS, DASHES, INK, TICK_SIZE, Panel, compose, label, literal
 
 #: Errors that span more than this factor get a logarithmic axis.
 _WIDE = 10
@@ -18,7 +18,10 @@ _WIDE = 10
 
 def plot_validation(table: pd.DataFrame, ax: Any) -> Figure:
     """A row for each formula, with the simplest at the top."""
-    return compose([Panel(partial(_draw, table.sort_values("df", kind="stable")))], ax)
+    figure = compose([Panel(partial(_draw, table.sort_values("df", kind="stable")))], ax)
+    if ax is None:
+        figure.set_size_inches(6.4, 1.2 + 0.35 * len(table))
+    return figure
 
 
 def _draw(table: pd.DataFrame, ax: Any) -> None:
@@ -35,7 +38,15 @@ def _draw(table: pd.DataFrame, ax: Any) -> None:
         if table["mse"].max() < _WIDE**2 * table["train_mse"].min():
             ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         ax.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
-    ax.set_yticks(rows, [literal(name, 32) for name in table.index], fontsize=TICK_SIZE)
+    ax.set_yticks(rows, [literal(name) for name in table.index], fontsize=TICK_SIZE)
     ax.set_ylim(len(table) - 0.5, -0.5)
-    legend(ax, [training, held_out, ring], ["Training", "Validation ± 1 SE", "Chosen"], "")
+    ax.legend(
+        [training, held_out, ring],
+        ["Training", "Validation ± 1 SE", "Chosen"],
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=3,
+        fontsize=TICK_SIZE,
+        frameon=False,
+    )
     label(ax, x="Mean squared error")
