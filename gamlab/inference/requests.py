@@ -118,8 +118,8 @@ class Request:
                 )
             elif self.is_named:
                 raise GamlabError(
-                    f"{view.label} is not a set of curves to compare. Name a smooth with a factor by=, without "
-                    'a level, or one with bs="fs" or "sz". Choose levels with at=.'
+                    f"{view.label} is not a set of curves to compare. Name a smooth with a factor by=, "
+                    'without a level, or one with bs="fs" or "sz". Choose levels with at=.'
                 )
         if not tables:
             raise GamlabError('Nothing to compare: no smooth has a factor by=, or bs="fs" or "sz".')

@@ -167,7 +167,7 @@ class Effects(Plots):
         Returns
         -------
         pandas.DataFrame
-            For coefficients, a row for each draw. Otherwise the rows of `newdata`, with the columns ``draw_1``,
+            For coefficients, a row for each draw. Otherwise the rows of `newdata`, with columns ``draw_1``,
             ``draw_2`` and so on; further means add ``draw_1.1``, as in `predict`. Binomial responses
             are proportions, and categories are labels.
         """
