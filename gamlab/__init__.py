@@ -17,6 +17,7 @@ from gamlab.errors import (
 from gamlab.model import GAM, gam
 from gamlab.results import GAMResults
 from gamlab.results.comparison import anova
+from gamlab.results.exchange import load
 from gamlab.smoothers import density, smooth
 from gamlab.validation import cross_validate
 
@@ -36,6 +37,7 @@ __all__ = [
     "density",
     "families",
     "gam",
+    "load",
     "register_basis",
     "smooth",
 ]

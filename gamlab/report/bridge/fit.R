@@ -1,0 +1,53 @@
+# Fits the call in call.R to the columns in columns.txt and columns.bin, and writes what it finds to results.txt.
+# Usage: Rscript fit.R PACKAGE, in the folder of those files. Only base R and that package are needed.
+package <- commandArgs(TRUE)[1]
+if (!suppressMessages(require(package, character.only = TRUE, quietly = TRUE))) quit(status = 3)
+
+read_columns <- function() {
+  layout <- read.table("columns.txt", header = TRUE)
+  bytes <- file("columns.bin", "rb")
+  on.exit(close(bytes))
+  data <- data.frame(row.names = seq_len(layout$rows[1]))
+  for (column in split(layout, seq_len(nrow(layout)))) {
+    values <- readBin(bytes, "double", column$rows * max(column$width, 1), endian = "little")
+    if (column$levels) values <- factor(values, seq_len(column$levels) - 1, ordered = column$ordered == 1)
+    data[[column$name]] <- if (column$width) matrix(values, column$rows) else values
+  }
+  data
+}
+
+from_mgcv <- function(model) {
+  report <- summary(model)
+  list(parametric = report$p.table, smooth = report$s.table, predictor = model$linear.predictors,
+       sp = model$sp, criterion = model$gcv.ubre, scale = model$sig2, deviance = deviance(model),
+       deviance_explained = report$dev.expl, rsquared_adj = report$r.sq, df_resid = model$df.residual,
+       llf = logLik(model), aic = AIC(model),
+       family_params = if (!is.null(model$family$getTheta)) model$family$getTheta(TRUE))
+}
+
+from_gam <- function(model) {
+  report <- summary(model)
+  columns <- model.matrix(model)
+  labels <- colnames(model$smooth)
+  term <- c("", attr(terms(model), "term.labels"))[attr(columns, "assign") + 1]
+  is_line <- term %in% labels
+  estimate <- coef(model)
+  # The package keeps each smooth's line among the coefficients, and centres neither part over the rows.
+  level <- mean(columns[, is_line, drop = FALSE] %*% estimate[is_line]) + sum(colMeans(model$smooth))
+  estimate[term == ""] <- estimate[term == ""] + level
+  tests <- as.matrix(report$anova)[labels, , drop = FALSE]
+  list(parametric = estimate[!is_line], predictor = model$additive.predictors,
+       smooth = cbind(model$nl.df + table(term)[labels], model$nl.df, tests[, 2], tests[, 3]),
+       scale = report$dispersion, deviance = deviance(model), df_resid = model$df.residual)
+}
+
+data <- read_columns()
+results <- withCallingHandlers(
+  (if (package == "mgcv") from_mgcv else from_gam)(eval(parse("call.R"))),
+  warning = function(condition) {
+    message("Warning: ", conditionMessage(condition))
+    invokeRestart("muffleWarning")
+  }
+)
+numbers <- vapply(results, function(values) paste(sprintf("%.17g", as.numeric(values)), collapse = " "), "")
+writeLines(c(packageDescription(package)$Version, paste(names(results), numbers)), "results.txt")

@@ -1,0 +1,149 @@
+"""Everything that a saved model may hold. The tags are part of the format, and outlive renamed classes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from gamlab import families
+from gamlab.bases.linear import LinearBasis
+from gamlab.bases.pieces import Pieces
+from gamlab.bases.registry import BASES
+from gamlab.blocks.layout import Component, Grouping, Margin
+from gamlab.data.columns import Column
+from gamlab.data.frame import Contrast, Variable
+from gamlab.design.design import Design, Predictor
+from gamlab.design.parametric import Coding, ParametricTerm
+from gamlab.design.replay import Variables
+from gamlab.design.terms import Penalty, Smooth, SmoothTerm
+from gamlab.design.whitening import Whitening
+from gamlab.errors import GamlabError
+from gamlab.fitting.backfitting import stand_ins
+from gamlab.fitting.backfitting.local_terms import BackfitCurve
+from gamlab.fitting.coordinates import SmoothingParameters
+from gamlab.fitting.fitted import Fit, FittedModel, RowCounts
+from gamlab.fitting.settings import Settings
+from gamlab.formula.expression import Expression
+from gamlab.formula.spec import ModelSpec, Origin, PredictorSpec, SmoothSpec
+from gamlab.inference import anova, codes, concurvity, estimability, glimpse, statistics
+from gamlab.linalg import Bordered, Covariance
+from gamlab.report.archive import require
+from gamlab.report.saved_rows import RowLabels, SavedRows
+from gamlab.smoothers.cells import Cells
+from gamlab.smoothers.local_fit import DirectCurve, VertexCurve
+from gamlab.smoothers.projections import PolynomialCurve, StepCurve
+from gamlab.smoothers.running import JoinedCurve
+from gamlab.smoothers.splines import SplineCurve
+from gamlab.smoothers.windows import Neighbourhood
+
+#: Penalized bases go by this and their name in formulas, so that users' own need only be registered.
+_BASIS = "bs="
+
+CLASSES: dict[str, type] = {
+    "model": FittedModel,
+    "settings": Settings,
+    "row counts": RowCounts,
+    "rows": SavedRows,
+    "row labels": RowLabels,
+    # The formula and its variables
+    "formulas": ModelSpec,
+    "right side": PredictorSpec,
+    "smooth call": SmoothSpec,
+    "origin": Origin,
+    "variables": Variables,
+    "variable": Variable,
+    "column": Column,
+    "contrast": Contrast,
+    "expression": Expression,
+    # The design
+    "design": Design,
+    "predictor": Predictor,
+    "parametric term": ParametricTerm,
+    "coding": Coding,
+    "whitening": Whitening,
+    "smooth": Smooth,
+    "smooth term": SmoothTerm,
+    "penalty": Penalty,
+    "component": Component,
+    "margin": Margin,
+    "grouping": Grouping,
+    "pieces": Pieces,
+    "linear basis": LinearBasis,
+    # The estimates
+    "fit": Fit,
+    "smoothing parameters": SmoothingParameters,
+    "covariance": Covariance,
+    "bordered matrix": Bordered,
+    "null space": estimability.NullSpace,
+    # Local smoothers
+    "backfitted curve": BackfitCurve,
+    "stand-in lines": stand_ins.Lines,
+    "stand-in surface": stand_ins.Surface,
+    "stand-in curves": stand_ins.Curves,
+    "direct curve": DirectCurve,
+    "vertex curve": VertexCurve,
+    "neighbourhood": Neighbourhood,
+    "cells": Cells,
+    "polynomial curve": PolynomialCurve,
+    "step curve": StepCurve,
+    "joined curve": JoinedCurve,
+    "spline curve": SplineCurve,
+    # Families
+    "gaussian": families.Gaussian,
+    "binomial": families.Binomial,
+    "poisson": families.Poisson,
+    "Gamma": families.Gamma,
+    "inverse.gaussian": families.InverseGaussian,
+    "quasipoisson": families.QuasiPoisson,
+    "quasibinomial": families.QuasiBinomial,
+    "nb": families.NegativeBinomial,
+    "negbin": families.FixedNegativeBinomial,
+    "Tweedie": families.Tweedie,
+    "tw": families.EstimatedTweedie,
+    "betar": families.Beta,
+    "scat": families.ScaledT,
+    "ocat": families.OrderedCategorical,
+    "gaulss": families.GaussianLocationScale,
+    "multinom": families.Multinomial,
+}
+
+FIGURES: tuple[Callable[[FittedModel], Any], ...] = (
+    statistics.log_likelihood,
+    statistics.null_deviance,
+    statistics.adjusted_rsquared,
+    statistics.condition_number,
+    anova.response_checksum,
+    codes.integer_codes,
+    codes.integer_code_notes,
+    concurvity.unweighted_gram,
+    estimability.null_space,
+    glimpse.occupied_cells,
+)
+"""The `kept` functions, whose results stand in for the training rows."""
+
+
+def saved_classes() -> dict[str, type]:
+    """Every class by its tag, with the bases that are registered now."""
+    return CLASSES | {_BASIS + name: basis for name, basis in BASES.items()}
+
+
+def tag_of(cls: type) -> str:
+    for tag, known in saved_classes().items():
+        if known is cls:
+            return tag
+    raise GamlabError(
+        f"The model holds a {cls.__name__}, which cannot be saved. Saved models hold gamlab's own "
+        "families, and registered bases whose fields are numbers, text, arrays, tuples and dicts. "
+        "Use pickle for others."
+    )
+
+
+def class_of(tag: str) -> type:
+    known = saved_classes()
+    if tag not in known and tag.startswith(_BASIS):
+        name = tag.removeprefix(_BASIS)
+        raise GamlabError(
+            f"The model uses the basis {name!r}. Call gamlab.register_basis({name!r}, ...) before loading it."
+        )
+    require(tag in known, f"it holds a {tag!r:.40}, which is no part of a model")
+    return known[tag]

@@ -1,0 +1,182 @@
+"""The variables, the design, the estimates and any rows must describe the same model."""
+
+from __future__ import annotations
+
+from math import prod
+
+import numpy as np
+
+from gamlab.bases.base import PenalizedBasis
+from gamlab.blocks.layout import Margin
+from gamlab.data.frame import Variable
+from gamlab.data.rows import OFFSET, WEIGHTS
+from gamlab.design import roles
+from gamlab.design.design import Design, Predictor
+from gamlab.design.limits import MAX_COEFFICIENTS, MAX_RANDOM_LEVELS
+from gamlab.design.parametric import ParametricTerm
+from gamlab.design.replay import Variables
+from gamlab.design.terms import Smooth
+from gamlab.fitting.backfitting.local_terms import BackfitCurve
+from gamlab.fitting.fitted import FittedModel
+from gamlab.inference.concurvity import unweighted_gram
+from gamlab.inference.estimability import null_space
+from gamlab.inference.glimpse import CELLS, occupied_cells
+from gamlab.report.archive import require
+from gamlab.report.integrity.expressions import check_expressions
+from gamlab.report.integrity.records import covariates_of
+from gamlab.report.integrity.shapes import is_within, measure
+from gamlab.report.saved_rows import SavedRows
+
+
+def check_model(model: FittedModel) -> None:
+    """Raise `Damaged` unless the parts agree. Each record must have passed `check_record`."""
+    design, variables = model.design, model.variables
+    counts = {
+        len(model.spec.predictors),
+        len(model.spec.formulas),
+        len(design.predictors),
+        len(variables.offsets),
+    }
+    require(counts == {model.fit.family.n_predictors}, "its family and formulas disagree")
+    require(type(model.settings.family) is type(model.fit.family), "it names two families")
+    require(0 < model.counts.used == variables.rows < 2**53, "its rows are miscounted")
+    _check_variables(model)
+    # The sizes come first, since later checks allocate in proportion to them.
+    _check_sizes(design)
+    _check_fit(model)
+    for predictor in design.predictors:
+        for term in predictor.parametric:
+            _check_parametric(term, variables)
+        _check_whitening(predictor)
+        for smooth in predictor.smooths:
+            _check_smooth(smooth, variables)
+
+
+def _check_variables(model: FittedModel) -> None:
+    variables, names = model.variables, model.variables.described.keys()
+    require(not variables.functions and model.training is None, "it claims to hold code")
+    require(names == variables.expressions.keys(), "its variables and expressions disagree")
+    for records in (variables.described, variables.columns):
+        require(all(name == record.name for name, record in records.items()), "a variable has two names")
+    used = roles.predictors(model.spec, any(variables.offsets))
+    groups = [set(used) - {OFFSET}, [model.spec.response], *variables.offsets, *variables.curves.values()]
+    require(
+        used == variables.predictors and all(names >= set(group) for group in groups), "it lost a variable"
+    )
+    check_expressions(variables)
+    for name, expression in variables.expressions.items():
+        require(variables[name].sources == expression.sources, f"{name} has lost its columns")
+
+
+def _check_sizes(design: Design) -> None:
+    if design.tail is not None:
+        require(0 <= design.tail < len(design.predictors[0].smooths), "its random effect is lost")
+        tail = design.predictors[0].smooths[design.tail]
+        grouping = tail.component.grouping
+        is_plain = grouping and grouping.coding is None and tail.component.width == len(tail.terms) == 1
+        require(is_plain and tail.component.size <= MAX_RANDOM_LEVELS, "its random effect is misshapen")
+    # Local smoothers add columns to a design that may already be at the limit.
+    require(0 < design.head <= 2 * MAX_COEFFICIENTS, "it has an impossible number of coefficients")
+
+
+def _check_fit(model: FittedModel) -> None:
+    design, fit = model.design, model.fit
+    sides = {"p": design.size, "head": design.head, "tail": design.size - design.head}
+    measure(fit, sides, coefficients="p", aliased="bool: p", edf="p", edf1="p", curvature="m m")
+    for covariance in filter(None, (fit.covariance, fit.corrected)):
+        measure(covariance, sides, root="p rank", tail="tail")
+    for gram in (fit.information, unweighted_gram(model)):
+        measure(gram, sides, border="tail head")
+    measure(null_space(model), {"p": design.parametric_size}, directions="n p", norms="p")
+    require(
+        all(cells.shape == (CELLS, CELLS) for cells in occupied_cells(model).values()), "a map is misshapen"
+    )
+
+    smoothing, count = fit.smoothing, len(fit.smoothing.labels)
+    measure(smoothing, {"n": count}, values="n", is_free="bool: n")
+    penalties = [len(term.penalties) for one in design.predictors for s in one.smooths for term in s.terms]
+    is_owned = all(0 <= owner < count for owners in smoothing.owners for owner in owners)
+    require(is_owned and penalties == list(map(len, smoothing.owners)), "its penalties lost their parameters")
+    require(fit.algorithm in ("pirls", "backfit"), "it names an unknown algorithm")
+    covariates = {effect.label: effect.variables for effect in design.smooth}
+    for label, curve in fit.curves.items():
+        require(
+            isinstance(curve, BackfitCurve) and curve.variables == covariates.get(label), f"{label} is lost"
+        )
+
+
+def _check_parametric(term: ParametricTerm, variables: Variables) -> None:
+    codings = [coding for codings in term.products for coding in codings]
+    require(
+        {coding.variable.name for coding in codings} == set(term.variables), f"{term.label} lost a variable"
+    )
+    for coding in codings:
+        variable = coding.variable
+        is_known = variable.name in variables.predictors and variable == variables[variable.name]
+        require(is_known, f"{term.label} has a variable of its own")
+        require(variable.levels is None or not variable.suffixes, f"{variable.name} has levels and columns")
+    size = sum(prod(coding.size for coding in codings) for codings in term.products)
+    require(0 < size == term.size, f"{term.label} has miscounted its columns")
+    require(
+        all(coding.size == len(coding.suffixes) > 0 for coding in codings), f"{term.label} lost a contrast"
+    )
+
+
+def _check_whitening(predictor: Predictor) -> None:
+    whitening = predictor.whitening
+    measure(whitening, columns="int: k", upper="k k")
+    require(is_within(whitening.columns, sum(term.size for term in predictor.parametric)), "it lost columns")
+
+
+def _check_smooth(smooth: Smooth, variables: Variables) -> None:
+    spec, component = smooth.spec, smooth.component
+    grouping = component.grouping
+    read = {name for margin in component.margins for name in margin.variables}
+    read.update(grouping.variables if grouping else ())
+    declared = {*spec.variables, *filter(None, [spec.by])}
+    require(read == declared <= set(variables.predictors), f"{spec.label} reads the wrong variables")
+    if grouping:
+        levels = tuple(len(variables[name].levels or ()) for name in grouping.variables)
+        require(levels == grouping.levels, f"{spec.label} has miscounted its levels")
+    by_levels = range(len(variables[spec.by].levels or ()) if spec.by else 0)
+    require(
+        all(term.by_level in (by_levels or [None]) for term in smooth.terms), f"{spec.label} lost a level"
+    )
+    for margin in component.margins:
+        _check_margin(margin, [variables[name] for name in margin.variables], spec.label)
+
+
+def _check_margin(margin: Margin, covariates: list[Variable], label: str) -> None:
+    require(covariates and all(one.levels is None for one in covariates), f"{label} smooths a factor")
+    columns = sum(len(one.suffixes or [""]) for one in covariates)
+    expected = covariates_of(margin.basis)
+    require(expected in (columns, None), f"{label} has the wrong number of covariates")
+    if isinstance(margin.basis, PenalizedBasis) and not type(margin.basis).__module__.startswith("gamlab."):
+        # Nothing is known of the fields of a user's basis, so it is tried out.
+        x = np.column_stack([np.linspace(one.minimum or 0, one.maximum or 0, 3) for one in covariates])
+        shape = margin.basis.rows(x[:, 0] if columns == 1 else x).shape
+        require(shape == (3, margin.size), f"the basis of {label} gives the wrong number of columns")
+
+
+def check_rows(rows: SavedRows, model: FittedModel) -> None:
+    """Raise `Damaged` unless the rows hold each of the model's variables."""
+    sides = {"n": model.counts.used, "k": len(model.design.predictors)}
+    optional = {"weights": "n", "offset": "k n"}
+    measure(
+        rows,
+        sides,
+        eta="k n",
+        **{name: to for name, to in optional.items() if getattr(rows, name) is not None},
+    )
+    require(
+        rows.labels and rows.values.keys() == model.variables.described.keys() - {OFFSET, WEIGHTS},
+        "its rows lack a variable",
+    )
+    for name, values in rows.values.items():
+        variable = model.variables[name]
+        if variable.levels is None:
+            measure(rows.values, sides, **{name: f"n {len(variable.suffixes)}" if variable.suffixes else "n"})
+            require(np.isfinite(values).all(), f"{name} is not finite in its rows")
+        else:
+            measure(rows.values, sides, **{name: "int: n"})
+            require(is_within(values, len(variable.levels)), f"{name} has an unknown level in its rows")

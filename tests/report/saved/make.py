@@ -1,0 +1,66 @@
+"""Save models in the current format, with their predictions and the layout of the saved classes.
+
+Run ``python -m tests.report.saved.make`` when the format's number is raised. The folders of released formats
+never change, since they stand for the files that users hold.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+from gamlab.report import catalogue
+from gamlab.report.archive import FORMAT
+from gamlab.report.codec import field_types
+from tests.report.exchange_cases import ONLY_HERE, fitted, quietly, simulate
+
+FOLDER = Path(__file__).parent
+NAMES = [*ONLY_HERE, "more contrasts", "transforms", "derived", "bases", "offsets", "labels"]
+NAMES += ["nb", "ocat", "multinom", "gaulss", "backfit"]
+WITH_ROWS = ["nb"]
+ROWS = 48
+
+
+def described(hint):
+    """A type, by tags rather than by the names and modules of classes."""
+    tags = {cls: tag for tag, cls in catalogue.saved_classes().items()}
+    origin, arguments = getattr(hint, "__origin__", hint), getattr(hint, "__args__", ())
+    if origin in (tuple, dict):
+        return f"{origin.__name__}[{', '.join(map(described, arguments))}]"
+    if type(None) in arguments or not isinstance(origin, type) and arguments and " | " in str(hint):
+        return " | ".join(sorted(map(described, arguments)))
+    return tags.get(origin) or getattr(origin, "__name__", "...")
+
+
+def layout():
+    """The fields of each built-in class, and the figures."""
+    classes = {
+        tag: cls for tag, cls in catalogue.saved_classes().items() if cls.__module__.startswith("gamlab.")
+    }
+    fields = {
+        tag: {name: described(hint) for name, hint in field_types(cls).items()}
+        for tag, cls in classes.items()
+    }
+    return fields | {"figures": sorted(figure.__name__ for figure in catalogue.FIGURES)}
+
+
+def outputs(model, rows):
+    return quietly(model.predict, rows, se_fit=True).to_numpy().ravel().tolist() + [model.null_deviance]
+
+
+def main():
+    folder = FOLDER / f"format_{FORMAT}"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    rows, expected = simulate(ROWS)[:4], {}
+    for name in NAMES:
+        model, file = fitted(name, ROWS), f"{name.replace(' ', '_')}.gamlab"
+        model.save(folder / file, data=name in WITH_ROWS)
+        expected[file] = outputs(model, rows)
+    rows.to_csv(folder / "rows.csv", index=False)
+    for file, contents in {"expected.json": expected, "layout.json": layout()}.items():
+        lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in contents.items())
+        (folder / file).write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    main()
