@@ -72,6 +72,8 @@ def blaming(name: str) -> Iterator[None]:
 
 def beside(argument: str, array: Any, table: Table, size: int) -> Any:
     """Check that an array given as `argument` matches the rows of the table."""
+    if hasattr(array, "__dask_graph__"):
+        raise DataError(f"{argument}= is a Dask collection, but the data are in memory. Call its compute().")
     if np.ndim(array) == 0 and argument == "offset":
         return np.full(size, array)
     if np.shape(array) not in ((size,), (size, 1)):

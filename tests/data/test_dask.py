@@ -252,6 +252,7 @@ def test_own_functions_run_in_the_tasks():
     [
         (lambda fit, data: gamlab.gam("y ~ x", data, weights=np.ones(len(DATA))), "weights="),
         (lambda fit, data: gamlab.gam("y ~ x", data, offset=data["z"]), "offset="),
+        (lambda fit, data: gamlab.gam("y ~ x", DATA, weights=data["w"]), "weights="),
         (lambda fit, data: gamlab.gam("y ~ x", data["y"]), "not Series"),
         (lambda fit, data: gamlab.gam("y ~ lo(x)", data), r"lo\(x\)"),
         (lambda fit, data: gamlab.gam("y ~ s(x)", data, algorithm="backfit"), "ackfit"),
