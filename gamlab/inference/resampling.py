@@ -28,11 +28,11 @@ def generator(seed: Any) -> np.random.Generator:
         ) from None
 
 
-def one_frame(frames: Partitions[Frame]) -> Frame:
+def one_frame(frames: Partitions[Frame], purpose: str = "bootstrap()") -> Frame:
     """All the rows as one frame, if they are in memory."""
     if not isinstance(frames, LocalPartitions):
         raise DataError(
-            "bootstrap() needs the rows in memory. Fit the model to data.compute(), or to a sample."
+            f"{purpose} needs the rows in memory. Fit the model to data.compute(), or to a sample."
         )
     parts: Sequence[Frame] = frames.parts
     first, *others = parts

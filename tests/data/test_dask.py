@@ -258,6 +258,7 @@ def test_own_functions_run_in_the_tasks():
         (lambda fit, data: gamlab.gam("y ~ s(x)", data, algorithm="backfit"), "ackfit"),
         (lambda fit, data: gamlab.cross_validate(["y ~ x"], data), "cross_validate"),
         (lambda fit, data: fit.bootstrap(reps=5), "bootstrap"),
+        (lambda fit, data: fit.compare_mgcv(), "compare_mgcv"),
         (lambda fit, data: fit.get_prediction(data, weights=np.ones(len(DATA))), "weights="),
     ],
 )

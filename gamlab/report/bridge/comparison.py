@@ -11,7 +11,7 @@ import pandas as pd
 
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame
-from gamlab.data.partitions import LocalPartitions
+from gamlab.design.options import entries
 from gamlab.fitting.fitted import FittedModel
 from gamlab.inference import statistics
 from gamlab.inference.prediction import linear_predictors
@@ -42,7 +42,7 @@ class Comparison:
     largest_gap : float
         The greatest difference between the linear predictors of a row, in gamlab's standard errors.
     notes : list of str
-        R's warnings.
+        R's warnings, and terms that are known to differ.
     """
 
     package: str
@@ -73,7 +73,7 @@ class Comparison:
 
 def compare(model: FittedModel, timeout: float | None) -> Comparison:
     """Fit the model's training rows in R."""
-    frame = one_frame(LocalPartitions(model.rows("compare_mgcv()").frames.gather(lambda frame: frame)))
+    frame = one_frame(model.rows("compare_mgcv()").frames, "compare_mgcv()")
     r_fit = fit_in_r(model, frame, timeout)
     with single_blas:
         findings = Findings.of(model)
@@ -89,8 +89,18 @@ def compare(model: FittedModel, timeout: float | None) -> Comparison:
         _by_term(labels, SMOOTH_COLUMNS[:4], findings.smooth, results["smooth"].reshape(4, -1).T),
         _statistics(model, r_fit),
         _largest_gap(model, frame, results["predictor"]),
-        [f"R warned: {warning}" for warning in r_fit.warnings],
+        [*_arbitrary_terms(model), *(f"R warned: {warning}" for warning in r_fit.warnings)],
     )
+
+
+def _arbitrary_terms(model: FittedModel) -> list[str]:
+    specs = (spec for predictor in model.spec.predictors for spec in predictor.smooths)
+    return [
+        f'In mgcv, rounding decides part of the penalty of {spec.label}, which has bs="{basis}". Expect a gap.'
+        for spec in specs
+        for basis in ("cs", "fs")
+        if basis in entries(spec.options.get("bs"))
+    ]
 
 
 def _side_by_side(ours: Array, theirs: Array, index: pd.Index) -> pd.DataFrame:
@@ -114,14 +124,13 @@ def _statistics(model: FittedModel, r_fit: RFit) -> pd.DataFrame:
             "llf": llf,
             "aic": 2 * (statistics.likelihood_df(model) - llf),
         }
-    pairs = {name: (value, next(iter(results[name]), math.nan)) for name, value in ours.items()}
     smoothing = fit.smoothing
     estimated = [
         (f"sp of {label}", value)
         for label, value, is_free in zip(smoothing.labels, smoothing.values, smoothing.is_free, strict=True)
         if is_free
     ]
-    rows = [(name, *pair) for name, pair in pairs.items()]
+    rows = [(name, value, next(iter(results[name]), math.nan)) for name, value in ours.items()]
     for key, named in {"family_params": list(fit.family.params.items()), "sp": estimated}.items():
         theirs = results.get(key, np.empty(0))
         theirs = theirs if len(theirs) == len(named) else np.full(len(named), np.nan)
