@@ -179,5 +179,5 @@ class TermByTerm(LinearPart):
         scales = np.sqrt(hessian.diagonal())
         goal = max(1e-8 * tolerance, 1e-28 * float(np.sum((moments / scales) ** 2)))
         coefficients, change = settle(sweep, start, scales, goal, _TERM_BY_TERM)
-        self.is_settled = change <= max(goal, 1e-3 * tolerance)
+        self.is_settled = change <= max(goal, tolerance)
         return coefficients

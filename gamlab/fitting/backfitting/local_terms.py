@@ -120,6 +120,11 @@ class LocalTerm:
         return self._df
 
     @property
+    def variance_df(self) -> float:
+        """Those of a spline that varies as much. A median has π/2 times the variance of a mean."""
+        return self.df * (math.pi / 2 if self.smoother.method == "median" else 1)
+
+    @property
     def notes(self) -> tuple[str, ...]:
         if not self.is_tuned or self.smoother.needs_tuning:
             return ()

@@ -30,7 +30,7 @@ _LEAST_WEIGHT = 1e-12
 #: Weights grow without bound at the edge of the means' range. Beyond this factor they would drown the others.
 _WEIGHT_GROWTH = 1e10
 #: With these links, the best fit can lie on the edge of the means' range.
-_UNBOUNDED_LINKS = {"poisson": ("identity",), "binomial": ("identity", "log")}
+_UNBOUNDED_LINKS = {"poisson": ("identity", "sqrt"), "binomial": ("identity", "log")}
 _MAX_BRAKINGS = 6
 
 
@@ -56,6 +56,8 @@ class LocalScoring:
         The fit so far.
     weights, response : ndarray
         The working weights, and the working response less the offset.
+    leftover : ndarray or float
+        A part of the residuals that the linear part is not to fit.
     history : list of float
         The deviance after each step.
     """
@@ -73,6 +75,7 @@ class LocalScoring:
         self.observed, self.offset = observed, offset
         self.history: list[float] = []
         self.converged, self._progress = False, progress
+        self.leftover: Array | float = 0.0
         self._brakes: Array | float = 1.0
         total = family.start(observed)[0] - offset
         self.point = Point(
@@ -103,7 +106,7 @@ class LocalScoring:
         return self._squares(self.point.total - first.total) / self._scale
 
     def _iterate(self, tune: bool, steps: int) -> None:
-        at, damping, last_move, last_size = self._derivatives(self.point), 1.0, None, np.inf
+        at, damping, last_move, last_size = self._derivatives(self.point), 1.0, np.empty(0), np.inf
         reduction = 0.0 if self.family.is_least_squares else 1.0
         for step in range(steps):
             proposal, is_settled = self._propose(at, tune and not step, reduction)
@@ -111,7 +114,7 @@ class LocalScoring:
             size = self._squares(move)
             is_done = self.family.is_least_squares or size <= self._tolerance
             # A step that undoes the one before is the start of a cycle.
-            if last_move is not None and (self.weights * move) @ last_move < -0.7 * last_size:
+            if step > 1 and (self.weights * last_move) @ (move + 0.7 * last_move) < 0:
                 damping /= 2
             share, at = self._step(proposal, at, 1.0 if is_done else damping)
             self.converged = is_settled and is_done
@@ -141,7 +144,8 @@ class LocalScoring:
         """The rows whose means have passed an edge that the likelihood itself does not guard."""
         if self.family.link not in _UNBOUNDED_LINKS.get(self.family.name.removeprefix("quasi"), ()):
             return np.zeros(1, dtype=bool)
-        return ~(self.family.variance(self.eta(point)) > 0)
+        eta = self.eta(point)
+        return eta[0] <= 0 if self.family.link == "sqrt" else ~(self.family.variance(eta) > 0)
 
     def _derivatives(self, point: Point) -> Derivatives:
         return self.family.derivatives(self.observed, self.eta(point))
@@ -175,7 +179,8 @@ class LocalScoring:
         def linear_fit(remainders: Array) -> tuple[Array, Array]:
             """The linear part's coefficients, and the residuals."""
             partial = self.response - remainders.sum(axis=0)
-            solution = self.linear.solve(self.linear.moments(partial), coefficients, self._tolerance)
+            moments = self.linear.moments(partial - self.leftover)
+            solution = self.linear.solve(moments, coefficients, self._tolerance)
             return solution, partial - self.linear.values(solution)
 
         def sweep(remainders: Array, tune: bool = False) -> Array:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from gamlab.arrays import Array
 from gamlab.blocks.survey import Survey
@@ -51,13 +53,16 @@ class Surrogate:
         matrix = Columns(design, survey)
         self.information = matrix.gram(weights)
         sums, *moments = matrix.transposed_times(weights, *(weights * own for own in values))
-        self.projections, matched = [], {}
+        self._matrix, self._weights, self._sums = matrix, weights, sums
+        self.projections, self._penalties, matched = [], [], {}
         for term, smooth, columns, own in zip(terms, stand_ins, self.columns, moments, strict=True):
             gram = self.information.block(columns)
             self.projections.append(np.linalg.lstsq(gram, own[columns], 1e-13)[0])
             centred = gram - np.outer(sums[columns], sums[columns] / weights.sum())
+            self._penalties.append(np.zeros_like(gram))
             for penalty in smooth.terms[0].penalties:
-                matched[penalty.label] = matching_parameter(centred, penalty.matrix, term.df)
+                matched[penalty.label] = matching_parameter(centred, penalty.matrix, term.variance_df)
+                self._penalties[-1] = matched[penalty.label] * penalty.matrix
         labels = SmoothingParameters.of(design).labels
         self.is_own = np.array([label not in matched for label in labels], dtype=bool)
         self._matched = np.array([matched.get(label, np.nan) for label in labels])
@@ -70,16 +75,33 @@ class Surrogate:
 
     def uncertainty(self, own: Array) -> tuple[Covariance, Array, Array]:
         """The reported coefficients' covariance at unit scale, and both degrees of freedom by column."""
-        design = self.design
-        coordinates = Coordinates(
-            design, SmoothingParameters.of(design, self.parameters(own)), self.information
-        )
-        substitution, penalty = coordinates.substitution, coordinates.penalties.at(np.empty(0))
-        inverse = guarded_inverse(penalty.added_to(substitution.inner_gram(self.information)))
+        smoothing = SmoothingParameters.of(self.design, self.parameters(own))
+        coordinates = Coordinates(self.design, smoothing, self.information)
+        penalty = coordinates.penalties.at(np.empty(0))
+        inverse = guarded_inverse(penalty.added_to(coordinates.substitution.inner_gram(self.information)))
+        root = self.design.reported(coordinates.substitution.outer(inverse.root))
         edf, edf1 = (
-            np.bincount(coordinates.source, one, design.size) for one in degrees_of_freedom(inverse, penalty)
+            np.bincount(coordinates.source, one, self.design.size)
+            for one in degrees_of_freedom(inverse, penalty)
         )
-        return Covariance(design.reported(substitution.outer(inverse.root)), inverse.tail), edf, edf1
+        return Covariance(root, inverse.tail), edf, edf1
+
+    def leftover(self, residuals: Array, among: list[bool]) -> Array:
+        """The smooth pattern that the terms `among` the local ones leave in the working residuals.
+
+        Local constants and robust smoothers leave much of one, and a correlated covariate would take it up.
+        Keeping it from the linear part has the effect of Speckman's (1988) estimator.
+        """
+        columns, weights = np.r_[tuple(compress(self.columns, among))], self._weights
+        (moments,) = self._matrix.transposed_times(
+            weights * (residuals - np.average(residuals, weights=weights))
+        )
+        sums, coefficients = self._sums[columns], np.zeros(self.design.size)
+        hessian = self.information.corner[np.ix_(columns, columns)] - np.outer(sums, sums / weights.sum())
+        hessian += block_diag(*compress(self._penalties, among))
+        coefficients[columns] = np.linalg.lstsq(hessian, moments[columns], 1e-14)[0]
+        pattern = self._matrix.times(coefficients)
+        return pattern - np.average(pattern, weights=weights)
 
     def shown(self) -> Design:
         """The design for the fitted model."""

@@ -1,0 +1,200 @@
+"""A model with local terms, from its first sweep to its `Fit`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.blocks.survey import Survey
+from gamlab.design.design import Design
+from gamlab.errors import DataError
+from gamlab.families.base import Family
+from gamlab.fitting.backfitting.linear_part import LinearPart
+from gamlab.fitting.backfitting.local_terms import LocalTerm
+from gamlab.fitting.backfitting.rows import Rows
+from gamlab.fitting.backfitting.scoring import LocalScoring
+from gamlab.fitting.backfitting.stand_ins import line_of
+from gamlab.fitting.backfitting.surrogate import Surrogate, with_smooths
+from gamlab.fitting.coordinates import SmoothingParameters
+from gamlab.fitting.fitted import Fit, LocalCurve
+from gamlab.fitting.penalized import Estimates, PenalizedFit, fletcher_scale
+from gamlab.fitting.settings import Settings
+
+#: Rounds of choosing smoothness and backfitting end when one moves the fit by this sum of squares, in scales.
+ROUND_TOLERANCE = 1e-3
+MAX_ROUNDS = 30
+#: Spans come from a grid and may alternate between two values, so they are held after this many rounds.
+TUNING_ROUNDS = 4
+
+
+class LocalFit:
+    """A model with local terms. Its smoothing and family parameters are chosen in its `Surrogate`."""
+
+    def __init__(
+        self,
+        design: Design,
+        terms: list[LocalTerm],
+        survey: Survey,
+        rows: Rows,
+        family: Family,
+        settings: Settings,
+    ) -> None:
+        self.terms, self.survey, self.rows, self.settings = terms, survey, rows, settings
+        penalized = list(design.predictors[0].smooths)
+        # Of two equal lines the later is dropped, and that must not be the one in use.
+        lines = {term.label: line_of(term) for term in sorted(terms, key=lambda term: not term.has_line)}
+        fitter = PenalizedFit(
+            with_smooths(design, [*penalized, *lines.values()]), survey, family, rows.response, settings
+        )
+        self.design, self.smoothing = with_smooths(fitter.design, penalized), fitter.smoothing
+        self.chosen = self.smoothing.values
+        self.linear = linear = LinearPart(fitter.design, survey, fitter.coordinates)
+        self.lines = [
+            next(effect.columns for effect in fitter.design.smooth if effect.smooth is lines[term.label])
+            for term in terms
+        ]
+        for term, line in zip(terms, self.lines, strict=True):
+            linear.is_held |= linear.positions(line) & (not term.has_line)
+        penalties = fitter.coordinates.penalties
+        gram = fitter.coordinates.substitution.inner_gram(fitter.problem.first_gram)
+        linear.penalty = penalties.at(penalties.search_range(gram)[1])
+        self.scoring = LocalScoring(linear, terms, family, rows.observed, rows.offset, rows.progress)
+
+    def estimates(self) -> Estimates:
+        searched, converged = self._alternate()
+        for term in self.terms:
+            term.smoother.warn_if_sparse()
+        scoring, surrogate = self.scoring, self._surrogate()
+        design, eta = surrogate.shown(), scoring.eta(scoring.point)
+        smoothing = replace(SmoothingParameters.of(design, self.settings.sp), values=self.chosen)
+        covariance, edf, edf1 = surrogate.uncertainty(self.chosen)
+        for term, columns, line in zip(self.terms, surrogate.columns, self.lines, strict=True):
+            shared = self.linear.coordinates.aliased[line].sum() * term.has_line
+            edf[columns] = edf1[columns] = (term.df - shared) / len(edf[columns])
+        total_df, aliased = float(edf.sum()), np.zeros(design.size, dtype=bool)
+        aliased[: design.parametric_size] = self.linear.coordinates.aliased[: design.parametric_size]
+        scale = self._scale(eta, total_df, searched)
+        method, score = self._prediction_error(total_df)
+        fit = Fit(
+            family=scoring.family,
+            algorithm="backfit",
+            method=method,
+            coefficients=self._coefficients(surrogate),
+            aliased=aliased,
+            covariance=covariance.scaled(scale),
+            corrected=None,
+            information=surrogate.information,
+            edf=edf,
+            edf1=edf1,
+            corrected_df=total_df,
+            smoothing=smoothing,
+            criterion=score,
+            curvature=np.empty((0, 0)),
+            scale=scale,
+            criterion_scale=None,
+            deviance=scoring.history[-1],
+            converged=converged,
+            history=tuple(scoring.history),
+            curves=self._curves(),
+        )
+        return Estimates(design, _with_search(fit, searched) if searched else fit, self.rows.training(eta))
+
+    def _alternate(self) -> tuple[Fit | None, bool]:
+        """Backfit and choose smoothness by turns. Returns the last search, and whether all converged."""
+        scoring, searched = self.scoring, None
+        is_tuned = any(term.is_tuned for term in self.terms)
+        is_searched = self.smoothing.is_free.any() or len(scoring.family.free_params)
+        has_slopes = len(scoring.point.coefficients) - self.linear.is_held.sum() > 1
+        leaves_pattern = [has_slopes and not term.has_line for term in self.terms]
+        scoring.run(tune=is_tuned)
+        is_steady = not (is_tuned or is_searched or any(leaves_pattern))
+        for count in range(0 if is_steady else MAX_ROUNDS):
+            if is_searched or any(leaves_pattern):
+                surrogate = self._surrogate()
+                searched = self._search(surrogate) if is_searched else None
+                if any(leaves_pattern):
+                    scoring.leftover = surrogate.leftover(
+                        scoring.response - scoring.point.total, leaves_pattern
+                    )
+            move = scoring.run(tune=is_tuned and count < TUNING_ROUNDS)
+            is_steady = move < ROUND_TOLERANCE + 10 * scoring.precision
+            if is_steady or not scoring.converged:
+                break
+        return searched, is_steady and scoring.converged and (searched is None or searched.converged)
+
+    def _search(self, surrogate: Surrogate) -> Fit:
+        """Choose the smoothing and family parameters, with stand-ins free to correct the local terms."""
+        scoring = self.scoring
+        survey = self.rows.survey_with(scoring.point.remainders.sum(axis=0))
+        settings = replace(self.settings, sp=surrogate.parameters(self.smoothing.values))
+        fitter = PenalizedFit(surrogate.design, survey, scoring.family, self.rows.response, settings)
+        fit = fitter.estimates(fitter.search()).fit
+        scoring.family, self.chosen = fit.family, fit.smoothing.values[surrogate.is_own]
+        self.linear.penalize(replace(self.smoothing, values=self.chosen))
+        return fit
+
+    def _surrogate(self) -> Surrogate:
+        scoring = self.scoring
+        coefficients = self.linear.reported(scoring.point.coefficients)
+        values = [
+            remainder + np.dot(coefficients[line], term.standardized)
+            for term, line, remainder in zip(self.terms, self.lines, scoring.point.remainders, strict=True)
+        ]
+        return Surrogate(self.design, self.terms, values, self.survey, scoring.information())
+
+    def _coefficients(self, surrogate: Surrogate) -> Array:
+        fitted = self.linear.reported(self.scoring.point.coefficients)
+        coefficients = np.empty(surrogate.design.size)
+        sources = {id(effect.term): effect.columns for effect in self.linear.design.effects}
+        for effect in surrogate.design.effects:
+            if id(effect.term) in sources:
+                coefficients[effect.columns] = fitted[sources[id(effect.term)]]
+        for columns, projection in zip(surrogate.columns, surrogate.projections, strict=True):
+            coefficients[columns] = projection
+        return coefficients
+
+    def _curves(self) -> dict[str, LocalCurve]:
+        scoring, linear = self.scoring, self.linear
+        coefficients = linear.reported(scoring.point.coefficients)
+        return {
+            term.label: term.curve(
+                coefficients[line], scoring.nonlinear_squares(index, linear.positions(line))
+            )
+            for index, (term, line) in enumerate(zip(self.terms, self.lines, strict=True))
+        }
+
+    def _scale(self, eta: Array, df: float, searched: Fit | None) -> float:
+        """Pearson's estimate, as in R's gam package."""
+        family, rows = self.scoring.family, self.survey.size
+        if known := self.settings.known_scale:
+            return known
+        if df > rows - 0.5:
+            raise DataError(
+                f"The terms have {df:.1f} degrees of freedom and there are only {rows} rows, which leaves "
+                "nothing to estimate the scale from. Use wider spans or a lower df, or drop terms."
+            )
+        if searched and family.reports_criterion_scale:
+            return searched.scale
+        return float(fletcher_scale(family.pearson_sums(self.rows.observed, eta)[0], 0.0, rows, df))
+
+    def _prediction_error(self, df: float) -> tuple[str, float]:
+        """GCV or UBRE, which need no likelihood for the smoothers."""
+        rows, deviance, charged = self.survey.size, self.scoring.history[-1], self.settings.gamma * df
+        if scale := self.settings.known_scale:
+            return "UBRE", deviance / rows + scale * (2 * charged / rows - 1)
+        return "GCV", rows * deviance / (rows - charged) ** 2 if charged < rows else np.inf
+
+
+def _with_search(fit: Fit, searched: Fit) -> Fit:
+    """Add the criterion that chose the parameters, and their uncertainty."""
+    return replace(
+        fit,
+        method=searched.method,
+        criterion=searched.criterion,
+        criterion_scale=searched.criterion_scale,
+        curvature=searched.curvature,
+        corrected=searched.corrected and searched.corrected.scaled(fit.scale / searched.scale),
+        corrected_df=fit.corrected_df + searched.corrected_df - float(searched.edf.sum()),
+    )

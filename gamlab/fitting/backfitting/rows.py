@@ -1,0 +1,44 @@
+"""The training rows, as the whole vectors that smoothers need."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.blocks.survey import Survey
+from gamlab.data.frame import Frame, Variable
+from gamlab.data.partitions import LocalPartitions
+from gamlab.families.base import Family, Observations
+from gamlab.fitting.fitted import TrainingRows
+from gamlab.fitting.problem import Outcome
+from gamlab.progress import Progress
+
+
+class Rows:
+    """The responses and offsets of all rows, and the way back to the parts that a fitted model keeps."""
+
+    def __init__(self, survey: Survey, family: Family, response: Variable, progress: Progress | None) -> None:
+        self.progress = progress
+        self.response, self.frames = response, survey.chunks.gather(lambda frame: frame)
+        self._parts = [family.observe(frame, response) for frame in self.frames]
+        self.observed = Observations(
+            np.concatenate([part.y for part in self._parts]),
+            np.concatenate([part.weights for part in self._parts]),
+        )
+        self.offset = np.concatenate(
+            [np.zeros(len(f)) if f.offset is None else f.offset[0] for f in self.frames]
+        )
+        self._cuts = np.cumsum([len(frame) for frame in self.frames])[:-1]
+
+    def training(self, eta: Array) -> TrainingRows:
+        outcomes = list(map(Outcome, self._parts, np.split(eta, self._cuts, axis=1)))
+        return TrainingRows(LocalPartitions(self.frames), LocalPartitions(outcomes))
+
+    def survey_with(self, extra_offset: Array) -> Survey:
+        offsets = np.split((self.offset + extra_offset)[None], self._cuts, axis=1)
+        frames: list[Frame] = [
+            replace(frame, offset=own) for frame, own in zip(self.frames, offsets, strict=True)
+        ]
+        return Survey(LocalPartitions(frames))
