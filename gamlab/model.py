@@ -42,7 +42,7 @@ def gam(
     family : str or family
         R's spelling, such as ``"Gamma(link=log)"``, a `gamlab.families` object or a statsmodels family.
     method : {"REML", "ML", "GCV.Cp"}
-        The criterion that chooses the smoothing parameters. "GCV.Cp", or "GCV", is UBRE if the scale is known.
+        What chooses the smoothing parameters. "GCV.Cp", or "GCV", is UBRE if the scale is known.
     algorithm : {"auto", "pirls", "backfit"}
         "auto" backfits if the formula holds a local smoother, and otherwise uses penalized IRLS.
     weights, offset : str or array, optional

@@ -15,6 +15,7 @@ LAYERS = [
     "arrays",
     "threads",
     "progress",
+    "figures",
     "linalg",
     "datasets",
     "data",

@@ -66,7 +66,7 @@ def _buckets(breaks: Array) -> Array:
 def _local_splines(breaks: Array, nodes: Array) -> Array:
     """The four cubic B-splines that are not zero on each piece, at its nodes, by de Boor's recurrence."""
     knots = np.concatenate([[breaks[0]] * 2, breaks, [breaks[-1]] * 2])
-    splines = np.ones((*nodes.shape, 1))
+    splines: Array = np.ones((*nodes.shape, 1))
     for degree in range(1, RUN):
         ends = np.arange(len(nodes))[:, None, None] + np.arange(degree) + 3
         rising = splines * (nodes[:, :, None] - knots[ends - degree]) / (knots[ends] - knots[ends - degree])

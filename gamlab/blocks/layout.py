@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 
 import numpy as np
 
 from gamlab.arrays import Array
 from gamlab.bases.base import Basis
+from gamlab.blocks.cubics import CubicTable, tabulate
 from gamlab.data.frame import Frame
 
 
@@ -22,6 +24,12 @@ class Margin:
     @property
     def size(self) -> int:
         return 1 if self.basis is None else self.basis.size
+
+    @cached_property
+    def table(self) -> CubicTable | None:
+        """The basis as a table of cubics, if it is one."""
+        breaks = None if self.basis is None else self.basis.breaks
+        return None if self.basis is None or breaks is None else tabulate(self.basis, breaks)
 
     def covariates(self, frame: Frame) -> Array:
         """The variables, of shape (n,) for one and (n, d) for several."""

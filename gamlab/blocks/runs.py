@@ -98,7 +98,8 @@ class RunRecipe:
     """How to expand a component into runs, whose columns `transform` maps to the component's own."""
 
     def __init__(self, component: Component, tables: dict[Margin, CubicTable]) -> None:
-        self.factors, maps = [], [np.ones((1, 1))]
+        self.factors = []
+        maps: list[Array] = [np.ones((1, 1))]
         for margin in component.margins:
             if table := tables.get(margin):
                 self.factors.append(_Factor(margin, len(table.transform), table.entries, table))

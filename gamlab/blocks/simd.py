@@ -8,10 +8,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic as _intrinsic
+from numba.extending import models, register_model
 
 _LANES = ir.VectorType(ir.DoubleType(), 4)
 Lowering = tuple[Any, Callable[..., Any]]
+#: Kernels call an intrinsic without its first argument, which its declared type cannot say.
+intrinsic: Callable[[Callable[..., Lowering]], Callable[..., Any]] = _intrinsic
 
 
 class _Four(types.Type):

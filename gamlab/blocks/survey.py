@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gamlab.arrays import Array
-from gamlab.blocks.cubics import CubicTable, tabulate
+from gamlab.blocks.cubics import CubicTable
 from gamlab.blocks.layout import Component, Margin
 from gamlab.blocks.matrix import DenseLayout, Layout, ModelMatrix, Placement
 from gamlab.data.frame import Frame
@@ -128,10 +128,10 @@ class Survey:
     def _prepare_margin(self, margin: Margin) -> Margin:
         if margin.basis is None or margin in self._tables:
             return margin
-        if self.is_large and (breaks := margin.basis.breaks) is not None:
+        if self.is_large and (table := margin.table):
             sample = self.sample(margin.variables)
-            if breaks[0] <= sample.minimum and sample.maximum <= breaks[-1]:
-                self._tables[margin] = tabulate(margin.basis, breaks)
+            if table.breaks[0] <= sample.minimum and sample.maximum <= table.breaks[-1]:
+                self._tables[margin] = table
                 return margin
         return self._evaluate(margin)
 

@@ -36,7 +36,7 @@ def response_limits(
     direction = np.eye(len(eta))[:, :1] * errors
     limits = []
     for score in (-critical, critical):
-        level = score
+        level = np.full(eta.shape[1], score)
         for _ in range(2):
             y = family.quantile(special.ndtr(level), eta, weights, scale)
             with np.errstate(all="ignore"):

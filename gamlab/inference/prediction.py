@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Collection, Iterable
+from functools import partial
 
 import numpy as np
 
@@ -24,7 +25,7 @@ TERM_ENTRIES = 1_000_000
 
 
 def find_effects(model: FittedModel, labels: str | Iterable[str]) -> list[Effect]:
-    """The terms with these labels. Spaces do not count, and a call's label stands for all its ``by`` levels."""
+    """The terms with these labels. Spaces do not count, and a call's label means all its ``by`` levels."""
     found: list[Effect] = []
     for label in [labels] if isinstance(labels, str) else labels:
         bare = str(label).replace(" ", "").replace("(Intercept)", "Intercept")
@@ -65,9 +66,9 @@ def covariance_of(model: FittedModel, unconditional: bool) -> Covariance:
 def linear_predictors(
     model: FittedModel, frame: Frame, exclude: Collection[Effect] = (), covariance: Covariance | None = None
 ) -> tuple[Array, Array]:
-    """The predictors, of shape (K, n), and their covariances, of shape (K, K, n) or empty without `covariance`.
+    """The predictors, of shape (K, n), and their covariances, of shape (K, K, n).
 
-    The frame need not hold the variables of excluded smooths.
+    The latter are empty without `covariance`. The frame need not hold the variables of excluded smooths.
     """
     design, fit, count = model.design, model.fit, len(model.design.predictors)
     curves = [effect for effect in design.smooth if effect.label in fit.curves and effect not in exclude]
@@ -92,8 +93,9 @@ def linear_predictors(
             spread = Covariance(root, covariance.tail * is_included[design.head :]).bordered()
         for batch in frame.chunks(BATCH_ROWS):
             matrix = design.matrix(Survey(LocalPartitions([batch])), without, reused=False)
-            stored = matrix.stored.outer(working), spread and matrix.stored.outer_covariance(spread)
-            for own_eta, own_variances in matrix.parts.gather(lambda part, at=stored: _predict(part, *at)):  # type: ignore[misc]
+            stored_spread = matrix.stored.outer_covariance(spread) if spread else None
+            predict = partial(_predict, matrix.stored.outer(working), stored_spread)
+            for own_eta, own_variances in matrix.parts.gather(predict):
                 rows = slice(start, start := start + own_eta.shape[1])
                 eta[:, rows] += own_eta
                 if covariance:
@@ -103,9 +105,9 @@ def linear_predictors(
     return eta, variances
 
 
-def _predict(part: Part, coefficients: Array, spread: Bordered | None) -> tuple[Array, Array | None]:
+def _predict(coefficients: Array, spread: Bordered | None, part: Part) -> tuple[Array, Array | None]:
     block = part.block()
-    return block.times(coefficients), spread and block.variances(spread)
+    return block.times(coefficients), block.variances(spread) if spread else None
 
 
 def term_values(

@@ -11,8 +11,6 @@ import pandas as pd
 
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame
-from gamlab.data.rows import WEIGHTS
-from gamlab.data.source import as_partitions, column_names
 from gamlab.design.design import Effect
 from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
@@ -21,8 +19,8 @@ from gamlab.inference.effects import tidy
 from gamlab.inference.prediction import covariance_of, find_effects
 from gamlab.inference.requests import Request, check_choice, check_count
 from gamlab.results.base import numbered
+from gamlab.results.new_rows import names_needed, over_rows, weights_of
 from gamlab.results.plots import Plots
-from gamlab.results.predictions import _names_needed, _over_rows
 
 
 class Effects(Plots):
@@ -187,16 +185,8 @@ class Effects(Plots):
         excluded = find_effects(model, () if exclude is None else exclude)
         noise_seed = int(rng.integers(2**63)) if type == "response" else None
         compute = partial(_drawn_frame, model.without_rows(), excluded, errors, noise_seed)
-        names = _names_needed(model, excluded, with_offset=True)
-        return _over_rows(model, newdata, names, offset, compute, _weights_of(model, newdata, weights))
-
-
-def _weights_of(model: FittedModel, newdata: Any, weights: Any) -> Any:
-    """The weights given, or else the name of the fit's column of weights if `newdata` has it."""
-    if weights is not None or newdata is None or WEIGHTS not in model.variables:
-        return weights
-    (source,) = model.variables[WEIGHTS].sources
-    return source if source in column_names(as_partitions(newdata).outline()) else None
+        names = names_needed(model, excluded, with_offset=True)
+        return over_rows(model, newdata, names, offset, compute, weights_of(model, newdata, weights))
 
 
 def _drawn_frame(

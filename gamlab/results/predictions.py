@@ -11,9 +11,6 @@ import pandas as pd
 
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame
-from gamlab.data.partitions import LocalPartitions
-from gamlab.data.rows import OFFSET, WEIGHTS, not_a_column
-from gamlab.data.source import Table, as_partitions, column_names, narrowed, select
 from gamlab.design.design import Effect
 from gamlab.errors import GamlabError
 from gamlab.families.categorical import CategoricalFamily
@@ -23,8 +20,8 @@ from gamlab.inference import intervals, prediction
 from gamlab.inference.reference import critical_value
 from gamlab.linalg import Covariance
 from gamlab.results.base import Estimates, numbered
+from gamlab.results.new_rows import Labelled, names_needed, over_rows, weights_of
 
-Labelled = pd.Series | pd.DataFrame
 _TYPES = ("response", "link", "terms", "lpmatrix")
 
 
@@ -63,18 +60,19 @@ class Predictions(Estimates):
         -------
         pandas.Series or pandas.DataFrame
             A series, or with `se_fit` the columns ``fit`` and ``se``. Further predictors or categories add
-            ``fit.1``, ``se.1`` and so on. "terms" has a column for each term, under ``fit`` and ``se`` if asked.
+            ``fit.1``, ``se.1`` and so on. "terms" has a column for each term, under ``fit`` and ``se`` with
+            `se_fit`.
         """
         if type not in _TYPES:
             raise GamlabError(f"There is no type={type!r}. Choose from {', '.join(_TYPES)}.")
         model = self.fitted
         excluded = prediction.find_effects(model, () if exclude is None else exclude)
         covariance = prediction.covariance_of(model, unconditional) if se_fit else None
-        names = _names_needed(model, excluded, with_offset=type in ("response", "link"))
+        names = names_needed(model, excluded, with_offset=type in ("response", "link"))
         compute = {"terms": _terms, "lpmatrix": _lpmatrix}.get(type) or partial(
             _predictors, on_link=type == "link"
         )
-        return _over_rows(
+        return over_rows(
             model, newdata, names, offset, partial(compute, model.without_rows(), excluded, covariance)
         )
 
@@ -103,10 +101,8 @@ class Predictions(Estimates):
         """
         model = self.fitted
         excluded = prediction.find_effects(model, () if exclude is None else exclude)
-        names = _names_needed(model, excluded, with_offset=True)
-        if weights is None and newdata is not None and WEIGHTS in model.variables:
-            (source,) = model.variables[WEIGHTS].sources
-            weights = source if source in column_names(as_partitions(newdata).outline()) else None
+        names = names_needed(model, excluded, with_offset=True)
+        weights = weights_of(model, newdata, weights)
         covariance = prediction.covariance_of(model, unconditional)
 
         def table(alpha: float, with_responses: bool) -> pd.DataFrame:
@@ -114,7 +110,7 @@ class Predictions(Estimates):
             compute = partial(
                 _intervals, model.without_rows(), excluded, covariance, critical, with_responses
             )
-            return _over_rows(model, newdata, names, offset, compute, weights)
+            return over_rows(model, newdata, names, offset, compute, weights)
 
         return Prediction(table)
 
@@ -150,64 +146,10 @@ class Prediction:
         -------
         pandas.DataFrame
             ``mean``, ``mean_se``, ``mean_ci_lower`` and ``mean_ci_upper``, numbered like the columns of
-            `predict` where there are several means. ``obs_ci_lower`` and ``obs_ci_upper`` bound a new response,
-            except for quasi families and categories.
+            `predict` where there are several means. ``obs_ci_lower`` and ``obs_ci_upper`` bound a new
+            response, except for quasi families and categories.
         """
         return self._table(alpha, True)
-
-
-def _names_needed(model: FittedModel, excluded: list[Effect], with_offset: bool) -> list[str]:
-    effects = [effect for effect in model.design.effects if not (effect.smooth and effect in excluded)]
-    names = dict.fromkeys(name for effect in effects for name in effect.variables)
-    return [*names, OFFSET] if with_offset and OFFSET in model.variables.predictors else list(names)
-
-
-def _over_rows(
-    model: FittedModel,
-    newdata: Any,
-    names: list[str],
-    offset: Any,
-    compute: Callable[[Frame], Labelled],
-    weights: Any = None,
-) -> Any:
-    """Apply `compute` to the complete rows of each part, and give the others NaN."""
-    if newdata is None:
-        if offset is not None or weights is not None:
-            raise GamlabError("offset= and weights= describe new rows, so they need newdata.")
-        return model.rows("Predicting without newdata").frames.map(compute).concatenated()
-    variables = model.variables
-
-    def of_table(table: Table) -> Labelled:
-        frame, complete = variables.evaluate(table, names, offset)
-        variables.warn_of_extrapolation(frame)
-        result = compute(frame if weights is None else _weighted(frame, table, weights, complete))
-        if complete is None:
-            return result
-        result = result.set_axis(np.flatnonzero(complete)).reindex(range(len(complete)))
-        return result.set_axis(
-            table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(complete))
-        )
-
-    tables = as_partitions(newdata)
-    if not isinstance(tables, LocalPartitions):
-        for argument, value in {"offset": offset, "weights": weights}.items():
-            if np.ndim(value):
-                raise not_a_column(argument)
-        tables = narrowed(tables, variables.sources(names, offset) + [weights] * isinstance(weights, str))
-    return tables.map(of_table).concatenated()
-
-
-def _weighted(frame: Frame, table: Table, weights: Any, complete: Array | None) -> Frame:
-    values = np.asarray(
-        select(table, [weights])[1][weights] if isinstance(weights, str) else weights, dtype=float
-    )
-    rows = len(frame) if complete is None else len(complete)
-    if values.shape not in ((), (rows,)) or (values < 0).any():
-        raise GamlabError(
-            f"weights must be one number that is not negative, or one for each of the {rows} rows."
-        )
-    values = np.broadcast_to(np.where(values > 0, values, np.nan), rows)
-    return Frame(frame.index, frame.values, values if complete is None else values[complete], frame.offset)
 
 
 def _predictors(

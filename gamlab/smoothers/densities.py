@@ -88,9 +88,9 @@ class Density:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the density on the axes `ax`, or on new ones, and return the figure."""
-        import matplotlib.pyplot as plt
+        from gamlab.figures import new_figure
 
-        ax = ax or plt.subplots(layout="constrained")[1]
+        ax = ax or new_figure().subplots()
         ax.plot(*self.shape.outline(), label=self.method)
         ax.set_xlabel(self.name, parse_math=False)
         ax.set_ylabel("density")

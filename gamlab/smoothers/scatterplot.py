@@ -84,11 +84,11 @@ class Smooth:
         -------
         matplotlib.figure.Figure
         """
-        import matplotlib.pyplot as plt
+        from gamlab.figures import new_figure
 
         if len(self.names) > 2:
             raise GamlabError("A smooth of more than two variables cannot be drawn. Predict along a slice.")
-        ax = ax or plt.subplots(layout="constrained")[1]
+        ax = ax or new_figure().subplots()
         ax.scatter(*self.sample.T[:2], s=8, color="0.65", linewidths=0)
         if len(self.names) == 1:
             grid = np.linspace(self.limits[0, 0], self.limits[1, 0], 500)

@@ -102,7 +102,8 @@ def start_up():
         return best_time(lambda _: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))
 
     formula, path = "mpg ~ s(weight) + year", Path(gamlab.datasets.__file__).with_name("auto.csv")
-    theirs = f"suppressMessages(library(mgcv)); print(summary(gam({formula}, data=read.csv(commandArgs(TRUE)), method='REML')))"
+    fit = f"gam({formula}, data=read.csv(commandArgs(TRUE)), method='REML')"
+    theirs = f"suppressMessages(library(mgcv)); print(summary({fit}))"
     own = f"import gamlab; print(gamlab.gam('{formula}', gamlab.datasets.auto()).summary())"
     yield (
         "start, fit and print a summary",

@@ -1,4 +1,4 @@
-"""Fitting the same cases in gamlab and in a live mgcv. Needs Rscript, on PATH or in $RSCRIPT, with jsonlite."""
+"""Fitting the same cases in gamlab and in mgcv. Needs Rscript, on PATH or in $RSCRIPT, with jsonlite."""
 
 import json
 import os

@@ -6,7 +6,7 @@ from scipy import special
 
 
 def covariates(rng, rows):
-    """Uniform `x`, normal `z`, skewed `v`, tied `t`, cyclic `c`, factors `f`, `g` and `id`, weights and an offset."""
+    """Uniform x, normal z and u, skewed v, tied t, cyclic c, factors f, g and id, weights w and offset o."""
     x = rng.uniform(size=rows)
     return pd.DataFrame(
         {

@@ -18,6 +18,7 @@ from matplotlib.transforms import offset_copy
 from gamlab.arrays import Array
 from gamlab.data.columns import Column
 from gamlab.errors import GamlabError
+from gamlab.figures import new_figure
 
 #: Okabe and Ito's colours, which stay distinct under colour blindness, and dashes for print in grey.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
@@ -37,14 +38,6 @@ class Panel(NamedTuple):
 
     draw: Callable[[Any], None]
     projection: str | None = None
-
-
-class ShownOnce(Figure):
-    """A figure that a notebook shows as a cell's value, or else when the cell ends, but not both."""
-
-    def _repr_mimebundle_(self, **_: Any) -> None:
-        if "inline" in plt.get_backend():
-            plt.close(self)
 
 
 def compose(panels: Sequence[Panel], ax: Any) -> Figure:
@@ -75,7 +68,7 @@ def _new_axes(panels: Sequence[Panel]) -> list[Any]:
     rows, zoom = ceil(count / columns), 1.3 if count == 1 else 1
     inches = (zoom * columns * _PANEL_INCHES[0], zoom * rows * _PANEL_INCHES[1])
     layout = ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.07)
-    figure = plt.figure(figsize=inches, layout=layout, FigureClass=ShownOnce)
+    figure = new_figure(layout, figsize=inches)
     return [
         figure.add_subplot(rows, columns, i + 1, projection=one.projection) for i, one in enumerate(panels)
     ]
