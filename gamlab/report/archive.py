@@ -11,7 +11,6 @@ import json
 import os
 import shutil
 import zipfile
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -39,10 +38,10 @@ def require(condition: object, complaint: str) -> None:
         raise Damaged(complaint)
 
 
-def write(path: Path, document: Any, chunks: Sequence[Array]) -> None:
+def write(path: Path, document: Any, arrays: Array) -> None:
     """Write the file beside its place and then move it there, so that no reader sees a part of it."""
     text = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
-    if len(text) > MAX_DOCUMENT_BYTES or sum(map(len, chunks)) + len(text) + 1024 > MAX_FILE_BYTES:
+    if len(text) > MAX_DOCUMENT_BYTES or len(arrays) + len(text) + 1024 > MAX_FILE_BYTES:
         raise GamlabError(f"The model is too large to save. {_limits()} Leave out data=True, or pickle it.")
     path = path.resolve()
     if path.exists() and not path.is_file():
@@ -54,7 +53,7 @@ def write(path: Path, document: Any, chunks: Sequence[Array]) -> None:
         with draft.open("xb") as file:
             if path.exists():
                 shutil.copymode(path, draft)
-            _pack(file, text, chunks)
+            _pack(file, text, arrays)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -62,15 +61,14 @@ def write(path: Path, document: Any, chunks: Sequence[Array]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _pack(file: BinaryIO, text: bytes, chunks: Sequence[Array]) -> None:
-    header = {"application": "gamlab", "format": FORMAT, "sha256": _checksum(text, chunks)}
+def _pack(file: BinaryIO, text: bytes, arrays: Array) -> None:
+    header = {"application": "gamlab", "format": FORMAT, "sha256": _checksum(text, arrays)}
     # A bare ZipInfo has a fixed date, so equal models give equal files.
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header))
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), text)
         with archive.open(zipfile.ZipInfo(_ARRAYS), "w", force_zip64=True) as member:
-            for chunk in chunks:
-                member.write(chunk.data)
+            member.write(arrays.data)
 
 
 def read(path: Path) -> tuple[int, Any, Array]:
@@ -90,7 +88,7 @@ def read(path: Path) -> tuple[int, Any, Array]:
         raise
     except (zipfile.BadZipFile, EOFError, OSError, NotImplementedError, RuntimeError) as error:
         raise Damaged(f"it is cut short, damaged or not a saved model ({error})") from None
-    require(header.get("sha256") == _checksum(text, [arrays]), "it was changed after it was saved")
+    require(header.get("sha256") == _checksum(text, arrays), "it was changed after it was saved")
     return version, json.loads(text), arrays
 
 
@@ -129,10 +127,9 @@ class _ShortReads(io.BufferedReader):
         return super().read(size)
 
 
-def _checksum(text: bytes, chunks: Sequence[Array]) -> str:
+def _checksum(text: bytes, arrays: Array) -> str:
     digest = hashlib.sha256(text)
-    for chunk in chunks:
-        digest.update(chunk.data)
+    digest.update(arrays.data)
     return digest.hexdigest()
 
 

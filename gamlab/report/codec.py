@@ -39,7 +39,7 @@ _MAX_DEPTH = 200
 
 
 class Encoder:
-    """Collects the `objects` of a document, and the `chunks` of bytes that its arrays fill in order."""
+    """Collects the `objects` of a document, and the `chunks` of bytes that its arrays fill, in order."""
 
     def __init__(self, tag_of: Callable[[type], str]) -> None:
         self.tag_of = tag_of
@@ -47,11 +47,6 @@ class Encoder:
         self.chunks: list[Array] = []
         # Holding each object keeps its id from being used again.
         self._seen: dict[int, tuple[int, object]] = {}
-
-    @property
-    def records(self) -> list[Any]:
-        """The objects as they were given, in the same order."""
-        return [value for _, value in self._seen.values()]
 
     def encode(self, value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -96,6 +91,7 @@ class Decoder:
         # Sharing could make a small file stand for a vast or deep tree, so both are measured.
         self._extents: list[tuple[int, int]] = []
         self._bytes = self._depth = 0
+        self._used: set[int] = set()
 
     def decode(self, objects: Any, root: Any) -> Any:
         """The value `root`, which may refer to any of the objects."""
@@ -106,7 +102,9 @@ class Decoder:
             require(self._depth <= _MAX_DEPTH, "its parts are nested too deeply")
             self._extents.append((self._bytes, self._depth + 1))
         require(not len(self.unread), "its arrays do not fill their bytes")
-        return self._value(root)
+        value = self._value(root)
+        require(len(self._used) == len(self.built), "it holds parts that belong to nothing")
+        return value
 
     def _object(self, entry: Any) -> Any:
         match entry:
@@ -151,6 +149,7 @@ class Decoder:
             case {"float": "nan" | "inf" | "-inf" as text}:
                 return float(text)
             case {"ref": int(position)} if 0 <= position < len(self.built):
+                self._used.add(position)
                 size, own_depth = self._extents[position]
                 self._bytes, self._depth = self._bytes + size, max(self._depth, own_depth)
                 return self.built[position]

@@ -35,11 +35,12 @@ def save(model: FittedModel, path: Path, data: bool) -> None:
     plain = replace(model, variables=replace(model.variables, functions={}), training=None, figures=figures)
     encoder = Encoder(catalogue.tag_of)
     document = {"root": encoder.encode((plain, rows)), "objects": encoder.objects}
+    arrays = np.concatenate(encoder.chunks)
     try:
-        _check(plain, rows, encoder.records)
+        _restored(archive.FORMAT, document, arrays)
     except Damaged as error:
         raise GamlabError(f"This model would not load again, so it was not saved: {error}.") from None
-    archive.write(path, document, encoder.chunks)
+    archive.write(path, document, arrays)
 
 
 def load(path: Path, functions: Mapping[str, Callable[..., Any]]) -> FittedModel:

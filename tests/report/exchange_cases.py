@@ -74,7 +74,7 @@ IN_R = {
     "tensors": case("y ~ s(x, k=6) + s(z, k=6, pc=0.5) + ti(x, z, k=[3, 4], bs=['cr', 'ps'])"),
     "settings": case("y ~ s(x) + s(z, k=5)", sp=[-1, -1, 0.3, 2], select=True, gamma=1.4, weights="w"),
     "dropped rows": case("y ~ poly(holes, 2) + s(x, bs='cr')", weights="some", method="GCV.Cp"),
-    "offsets": case("count ~ s(x) + offset(log(w)) + offset(flag)", "poisson", offset="u"),
+    "offsets": case("count ~ flag + s(x) + offset(log(w)) + offset(flag)", "poisson", offset="u"),
     "labels": case("answer ~ s(x) + g", "binomial(link=probit)"),
     "trials": case("cbind(hits, 10 - hits) ~ s(x)", "binomial"),
     "nb": case("count ~ s(x)", "nb"),

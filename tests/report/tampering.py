@@ -49,7 +49,7 @@ class Contents:
                 chunks.append(np.frombuffer(values.tobytes() + bytes(-values.nbytes % 8), np.uint8))
                 entry = {"array": values.dtype.str, "shape": values.shape, "order": "C"}
             objects.append(entry)
-        archive.write(path, {"root": self.root, "objects": objects}, chunks)
+        archive.write(path, {"root": self.root, "objects": objects}, np.concatenate(chunks))
         return path
 
     def mutate(self, rng):

@@ -90,7 +90,7 @@ def test_the_limits_hold_for_saving_and_loading(path, monkeypatch):
 def test_deep_nesting_is_refused(path):
     text = b"[" * 100_000 + b"]" * 100_000
     with path.open("wb") as file:
-        archive._pack(file, text, [])
+        archive._pack(file, text, np.empty(0, np.uint8))
     refused(path, "make no sense")
 
 
@@ -108,6 +108,7 @@ def test_repeated_parts_cannot_stand_for_a_vast_tree(path):
         ({"class": "subprocess.Popen", "fields": {"args": "true"}}, "no part of a model"),
         ({"class": "origin", "fields": {"text": "", "start": 0, "end": 0, "__class__": 1}}, "the fields"),
         ({"class": "contrast", "fields": {"name": "", "argument": {"ref": 10**6}}}, "no known kind"),
+        ({"array": "<f8", "shape": [0], "order": "C"}, "belong to nothing"),
         ({"array": "|O", "shape": [0], "order": "C"}, "array of type"),
         ({"array": "<f8", "shape": [10**9, 10**9], "order": "C"}, "larger than its bytes"),
         ({"array": "<f8", "shape": [0, 10**12], "order": "C"}, "no valid shape"),
@@ -128,7 +129,7 @@ EDITS = [
     # Code
     ("numpy", "expression", {"value": "np.sqrt"}, {"value": "np.load"}, "no function for formulas"),
     ("nb", "nb", {}, {"link": 'log"); stop("ran'}, "no link"),
-    ("nb", "variables", {}, {"functions": {"dict": {"f": "os.system"}}}, "wrong type"),
+    ("nb", "variables", {}, {"functions": {"f": "os.system"}}, "wrong type"),
     # What compiled loops rely on
     ("by", "grouping", {"variables": ["g"]}, {"levels": [2]}, "lost terms"),
     ("by", "grouping", {"variables": ["h"]}, {"variables": ["g"]}, "wrong variables"),
@@ -143,17 +144,26 @@ EDITS = [
     ("backfit", "spline curve", {}, {"coefficients": shorter}, "'coefficients' does not fit"),
     ("backfit", "spline curve", {}, {"band": lambda band: band[:, :3]}, "'band' does not fit"),
     ("neighbours", "direct curve", {}, {"totals": shorter}, "'totals' does not fit"),
+    # Numbers that would fail only later, and obscurely
+    ("nb", "bordered matrix", {}, {"corner": lambda corner: corner * np.nan}, "not finite"),
+    ("nb", "penalty", {}, {"matrix": lambda matrix: matrix * np.nan}, "not finite"),
+    ("nb", "fit", {}, {"scale": -1}, "negative"),
+    ("projections", "step curve", {}, {"low": 9}, "no range"),
+    ("neighbours", "direct curve", {}, {"scale": np.zeros_like}, "no width"),
     # Memory and time
     ("nb", "bs=tp", {}, {"order": 10**9}, "impossible order"),
     ("adaptive", "linear basis", {}, {"columns": 10**9}, "impossible size"),
     ("neighbours", "direct curve", {}, {"counts": lambda counts: counts * 10**9}, "too many rows"),
+    ("ocat", "ocat", {}, {"estimate": [1] * 5000}, "cut points"),
+    ("nb", "covariance", {}, {"root": lambda root: np.tile(root, 500)}, "too wide"),
+    ("transforms", "variable", {"name": "poly(u, 2)"}, {"suffixes": ["[0]"]}, "lost its shape"),
     ("local", "cells", {}, {"child": np.zeros_like}, "do not form a tree"),
-    ("transforms", "expression", {"value": "poly"}, {"learned": {"dict": {"degree": 10**9}}}, "degree"),
+    ("transforms", "expression", {"value": "poly"}, {"learned": {"degree": 10**9}}, "degree"),
     (
         "transforms",
         "expression",
         {"value": "center"},
-        {"learned": {"dict": {"shift": [[1], [2]], "divisor": 1}}},
+        {"learned": {"shift": [[1], [2]]}},
         "not one number",
     ),
 ]
@@ -168,9 +178,30 @@ def test_edits_behind_a_valid_checksum_are_refused(name, tag, matching, changes,
     for field, change in changes.items():
         if callable(change):
             contents.change_array(fields[field], change)
+        elif isinstance(change, dict):
+            fields[field]["dict"] |= change
         else:
             fields[field] = change
     refused(contents.write(path), message)
+
+
+def test_a_small_file_cannot_describe_a_vast_tensor_product(path):
+    fitted("tensors").save(path)
+    contents = Contents(path)
+    tensor = next(
+        one["fields"] for one in contents.objects if len(one.get("fields", {}).get("margins", ())) == 2
+    )
+    sizes = [margin.size for margin in fitted("tensors").fitted.design.smooth[-1].component.margins]
+    tensor["margins"] *= 4
+    contents.change_array(tensor["transform"], lambda old: np.zeros((np.prod(sizes) ** 4, old.shape[1])))
+    refused(contents.write(path), "far smaller than")
+
+
+def test_the_knots_of_a_transform_are_in_order(path):
+    fitted("transforms").save(path)
+    contents = Contents(path)
+    contents.change_array(contents.fields("expression", value="bs")["learned"]["dict"]["knots"], np.negative)
+    refused(contents.write(path), "out of order")
 
 
 def test_saved_rows_hold_only_known_levels(path):

@@ -96,7 +96,7 @@ def compare(model: FittedModel, timeout: float | None) -> Comparison:
 def _arbitrary_terms(model: FittedModel) -> list[str]:
     specs = (spec for predictor in model.spec.predictors for spec in predictor.smooths)
     return [
-        f'In mgcv, rounding decides part of the penalty of {spec.label}, which has bs="{basis}". Expect a gap.'
+        f'In mgcv, rounding decides part of the penalty of {spec.label} (bs="{basis}"), so expect a gap.'
         for spec in specs
         for basis in ("cs", "fs")
         if basis in entries(spec.options.get("bs"))

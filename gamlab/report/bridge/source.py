@@ -56,6 +56,12 @@ class _RFrame:
             name: replace(self.variables.columns[name], name=_ARRAYS[name]) for name in self.arrays
         }
         self.readers = Counter(source for one in self.variables.described.values() for source in one.sources)
+        self.readers.update(
+            source
+            for names in self.variables.offsets
+            for name in names
+            for source in self.variables[name].sources
+        )
         self.added: dict[str, str] = {}
 
     def name(self, name: str) -> str:

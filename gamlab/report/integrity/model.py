@@ -7,8 +7,8 @@ from math import prod
 import numpy as np
 
 from gamlab.bases.base import PenalizedBasis
+from gamlab.bases.thin_plate import ThinPlate
 from gamlab.blocks.layout import Margin
-from gamlab.data.frame import Variable
 from gamlab.data.rows import OFFSET, WEIGHTS
 from gamlab.design import roles
 from gamlab.design.design import Design, Predictor
@@ -16,6 +16,7 @@ from gamlab.design.limits import MAX_COEFFICIENTS, MAX_RANDOM_LEVELS
 from gamlab.design.parametric import ParametricTerm
 from gamlab.design.replay import Variables
 from gamlab.design.terms import Smooth
+from gamlab.design.whitening import WIDEST_DENSE_TERM
 from gamlab.fitting.backfitting.local_terms import BackfitCurve
 from gamlab.fitting.fitted import FittedModel
 from gamlab.inference.concurvity import unweighted_gram
@@ -23,9 +24,13 @@ from gamlab.inference.estimability import null_space
 from gamlab.inference.glimpse import CELLS, occupied_cells
 from gamlab.report.archive import require
 from gamlab.report.integrity.expressions import check_expressions
-from gamlab.report.integrity.records import covariates_of
-from gamlab.report.integrity.shapes import is_within, measure
+from gamlab.report.integrity.records import MAX_FACTORS, covariates_of
+from gamlab.report.integrity.shapes import is_rising, is_within, measure
 from gamlab.report.saved_rows import SavedRows
+
+#: Constraints and contrasts make terms smaller than what they are computed from, but only by so much.
+_EXPANSION, _SPARE_COLUMNS, _SPARE_ENTRIES = 16, 4_000, 20_000_000
+_MAX_INDEX_LEVELS = 100
 
 
 def check_model(model: FittedModel) -> None:
@@ -50,6 +55,10 @@ def check_model(model: FittedModel) -> None:
         _check_whitening(predictor)
         for smooth in predictor.smooths:
             _check_smooth(smooth, variables)
+    _check_expansion(design)
+    for smooth in (smooth for predictor in design.predictors for smooth in predictor.smooths):
+        for margin in smooth.component.margins:
+            _check_basis(margin, variables)
 
 
 def _check_variables(model: FittedModel) -> None:
@@ -84,7 +93,8 @@ def _check_fit(model: FittedModel) -> None:
     sides = {"p": design.size, "head": design.head, "tail": design.size - design.head}
     measure(fit, sides, coefficients="p", aliased="bool: p", edf="p", edf1="p", curvature="m m")
     for covariance in filter(None, (fit.covariance, fit.corrected)):
-        measure(covariance, sides, root="p rank", tail="tail")
+        rank = measure(covariance, sides, root="p rank", tail="tail")["rank"]
+        require(rank <= 4 * (design.size + len(fit.curvature)), "the root of its covariance is too wide")
     for gram in (fit.information, unweighted_gram(model)):
         measure(gram, sides, border="tail head")
     measure(null_space(model), {"p": design.parametric_size}, directions="n p", norms="p")
@@ -97,6 +107,7 @@ def _check_fit(model: FittedModel) -> None:
     penalties = [len(term.penalties) for one in design.predictors for s in one.smooths for term in s.terms]
     is_owned = all(0 <= owner < count for owners in smoothing.owners for owner in owners)
     require(is_owned and penalties == list(map(len, smoothing.owners)), "its penalties lost their parameters")
+    require(not fit.scale < 0, "its scale is negative")
     require(fit.algorithm in ("pirls", "backfit"), "it names an unknown algorithm")
     covariates = {effect.label: effect.variables for effect in design.smooth}
     for label, curve in fit.curves.items():
@@ -115,11 +126,11 @@ def _check_parametric(term: ParametricTerm, variables: Variables) -> None:
         is_known = variable.name in variables.predictors and variable == variables[variable.name]
         require(is_known, f"{term.label} has a variable of its own")
         require(variable.levels is None or not variable.suffixes, f"{variable.name} has levels and columns")
+    is_coded = all(len(codings) <= MAX_FACTORS for codings in term.products) and all(c.size for c in codings)
+    require(is_coded, f"{term.label} lost a contrast")
     size = sum(prod(coding.size for coding in codings) for codings in term.products)
     require(0 < size == term.size, f"{term.label} has miscounted its columns")
-    require(
-        all(coding.size == len(coding.suffixes) > 0 for coding in codings), f"{term.label} lost a contrast"
-    )
+    require(all(coding.size == len(coding.suffixes) for coding in codings), f"{term.label} lost a contrast")
 
 
 def _check_whitening(predictor: Predictor) -> None:
@@ -143,19 +154,51 @@ def _check_smooth(smooth: Smooth, variables: Variables) -> None:
         all(term.by_level in (by_levels or [None]) for term in smooth.terms), f"{spec.label} lost a level"
     )
     for margin in component.margins:
-        _check_margin(margin, [variables[name] for name in margin.variables], spec.label)
+        covariates = [variables[name] for name in margin.variables]
+        require(
+            covariates and all(one.levels is None for one in covariates), f"{spec.label} smooths a factor"
+        )
+        columns = sum(len(one.suffixes or [""]) for one in covariates)
+        require(covariates_of(margin.basis) in (columns, None), f"{spec.label} has miscounted its covariates")
 
 
-def _check_margin(margin: Margin, covariates: list[Variable], label: str) -> None:
-    require(covariates and all(one.levels is None for one in covariates), f"{label} smooths a factor")
-    columns = sum(len(one.suffixes or [""]) for one in covariates)
-    expected = covariates_of(margin.basis)
-    require(expected in (columns, None), f"{label} has the wrong number of covariates")
-    if isinstance(margin.basis, PenalizedBasis) and not type(margin.basis).__module__.startswith("gamlab."):
+def _check_expansion(design: Design) -> None:
+    """What a prediction unfolds must be in proportion to what the file holds."""
+    smooths = [smooth for predictor in design.predictors for smooth in predictor.smooths]
+    columns = 0
+    for smooth in smooths:
+        grouping = None if smooth is design.tail_smooth else smooth.component.grouping
+        columns += prod(margin.size for margin in smooth.component.margins) * (
+            grouping.cells if grouping else 1
+        )
+    for effect in design.parametric:
+        assert isinstance(effect.term, ParametricTerm)
+        factors = {one.variable.name: one.variable.levels for run in effect.term.products for one in run}
+        cells = prod(len(levels) for levels in factors.values() if levels)
+        columns += cells if effect.size > WIDEST_DENSE_TERM else 0
+    require(
+        columns <= _EXPANSION * design.head + _SPARE_COLUMNS, "its terms are far smaller than their bases"
+    )
+
+    bases = {id(margin.basis): margin.basis for smooth in smooths for margin in smooth.component.margins}
+    plates = [basis for basis in bases.values() if isinstance(basis, ThinPlate) and basis.knots.ndim == 1]
+    held = sum({id(plate.weights): plate.weights.size for plate in plates}.values())
+    unfolded = sum(len(plate.knots) * 2 * plate.order * plate.size for plate in plates)
+    require(
+        unfolded <= _EXPANSION * held + _SPARE_ENTRIES, "its thin plates are far smaller than their pieces"
+    )
+
+
+def _check_basis(margin: Margin, variables: Variables) -> None:
+    basis = margin.basis
+    if basis is not None and (breaks := basis.breaks) is not None:
+        require(is_rising(np.asarray(breaks)), "its knots are out of order")
+    if isinstance(basis, PenalizedBasis) and not type(basis).__module__.startswith("gamlab."):
         # Nothing is known of the fields of a user's basis, so it is tried out.
-        x = np.column_stack([np.linspace(one.minimum or 0, one.maximum or 0, 3) for one in covariates])
-        shape = margin.basis.rows(x[:, 0] if columns == 1 else x).shape
-        require(shape == (3, margin.size), f"the basis of {label} gives the wrong number of columns")
+        ranges = [(variables[name].minimum or 0, variables[name].maximum or 0) for name in margin.variables]
+        x = np.column_stack([np.linspace(low, high, 3) for low, high in ranges])
+        rows = basis.rows(x[:, 0] if len(ranges) == 1 else x)
+        require(rows.shape == (3, basis.size), f"{type(basis).__name__} gives the wrong number of columns")
 
 
 def check_rows(rows: SavedRows, model: FittedModel) -> None:
@@ -169,7 +212,8 @@ def check_rows(rows: SavedRows, model: FittedModel) -> None:
         **{name: to for name, to in optional.items() if getattr(rows, name) is not None},
     )
     require(
-        rows.labels and rows.values.keys() == model.variables.described.keys() - {OFFSET, WEIGHTS},
+        0 < len(rows.labels) <= _MAX_INDEX_LEVELS
+        and rows.values.keys() == model.variables.described.keys() - {OFFSET, WEIGHTS},
         "its rows lack a variable",
     )
     for name, values in rows.values.items():

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from gamlab.bases.base import Basis
 from gamlab.bases.linear import LinearBasis
 from gamlab.bases.pieces import Pieces, PiecewiseBasis
 from gamlab.bases.thin_plate import MAX_KNOTS, ThinPlate
@@ -19,22 +18,26 @@ from gamlab.data.values import MAX_LEVELS
 from gamlab.design.limits import MAX_COEFFICIENTS
 from gamlab.design.options import MAX_ORDER
 from gamlab.design.terms import Smooth
+from gamlab.families import OrderedCategorical
+from gamlab.families.categorical import MOST_CATEGORIES
 from gamlab.fitting.backfitting.local_terms import BackfitCurve
 from gamlab.fitting.backfitting.stand_ins import Curves, Lines, Surface
+from gamlab.formula.transforms import MAX_COLUMNS
 from gamlab.linalg import Bordered
 from gamlab.report.archive import require
 from gamlab.report.integrity.shapes import is_rising, is_within, measure
 from gamlab.smoothers.cells import Cells
+from gamlab.smoothers.local import MAX_INTERPOLATED_VARIABLES
 from gamlab.smoothers.local_fit import DirectCurve, LocalCurve, VertexCurve
 from gamlab.smoothers.projections import PolynomialCurve, StepCurve
 from gamlab.smoothers.running import JoinedCurve
 from gamlab.smoothers.splines import SplineCurve
 
-#: Constraints and contrasts leave a term at least this share of the columns that it is made from.
-_LEAST_SHARE = 1 / 32
 #: A nearest-neighbour smoother writes its tied points out again.
 _MAX_NEIGHBOUR_ENTRIES = 100_000_000
 _MAX_LOCAL_VARIABLES = 20
+#: Keeps the product of a term's sizes quick to compute.
+MAX_FACTORS = 1000
 
 
 @singledispatch
@@ -65,6 +68,12 @@ def _levels(record: Variable | Column) -> None:
     else:
         count = len(record.levels)
         require(0 < len(set(record.levels)) == count <= MAX_LEVELS, f"the levels of {record.name!r} repeat")
+
+
+@check_record.register
+def _ordinal(family: OrderedCategorical) -> None:
+    count = len(family.gaps) + 2
+    require(count <= MOST_CATEGORIES and family.n_categories in (None, count), "it miscounts its cut points")
 
 
 @check_record.register
@@ -105,29 +114,21 @@ def _curves(basis: Curves) -> None:
 
 @check_record.register
 def _grouping(grouping: Grouping) -> None:
-    require(0 < len(grouping.variables) == len(grouping.levels), "a grouping lacks its factors")
+    require(
+        0 < len(grouping.variables) == len(grouping.levels) <= MAX_FACTORS, "a grouping lacks its factors"
+    )
+    require(all(0 < count <= MAX_LEVELS for count in grouping.levels), "a grouping has miscounted its levels")
     if grouping.coding is not None:
         measure(grouping, {"cells": grouping.cells}, coding="cells copies")
 
 
 @check_record.register
 def _component(component: Component) -> None:
+    require(len(component.margins) <= MAX_FACTORS, "a term has too many margins")
     sizes = [margin.size for margin in component.margins]
     require(all(0 < size <= 2 * MAX_COEFFICIENTS for size in sizes), "a basis has an impossible size")
     if component.transform is not None:
         measure(component, {"functions": prod(sizes)}, transform="functions width")
-    made_from = prod(sizes) * (component.grouping.cells if component.grouping else 1)
-    require(0 < made_from * _LEAST_SHARE <= component.size, "a term is far smaller than its basis")
-    for margin in component.margins:
-        if margin.basis:
-            _check_breaks(margin.basis)
-
-
-def _check_breaks(basis: Basis) -> None:
-    if (breaks := basis.breaks) is not None:
-        require(
-            covariates_of(basis) in (1, None) and is_rising(np.asarray(breaks)), "its knots are out of order"
-        )
 
 
 @check_record.register
@@ -140,11 +141,13 @@ def _smooth(smooth: Smooth) -> None:
         require(0 <= term.null_dimension <= term.size, f"{term.label} has an impossible null space")
         for penalty in term.penalties:
             measure(penalty, {"k": term.size}, matrix="k" if penalty.matrix.ndim == 1 else "k k")
+            require(np.isfinite(penalty.matrix).all(), f"the penalty of {term.label} is not finite")
 
 
 @check_record.register
 def _bordered(matrix: Bordered) -> None:
     measure(matrix, corner="head head", border="tail head", tail="tail")
+    require(all(np.isfinite(part).all() for part in (matrix.corner, matrix.border)), "a matrix is not finite")
 
 
 @check_record.register
@@ -167,16 +170,21 @@ def _joined(curve: JoinedCurve) -> None:
 
 @check_record.register
 def _polynomial(curve: PolynomialCurve) -> None:
-    require(measure(curve, coefficients="k", root="k r")["k"], "a polynomial has no terms")
+    sides = measure(curve, coefficients="k", root="k r")
+    require(
+        0 < sides["k"] <= MAX_COLUMNS and sides["r"] <= sides["k"], "a polynomial has an impossible degree"
+    )
 
 
 @check_record.register
 def _steps(curve: StepCurve) -> None:
     require(measure(curve, values="n", variances="n")["n"], "a step function has no steps")
+    require(is_rising(np.array([curve.low, curve.high])), "a step function has no range")
 
 
 def _local_sides(curve: LocalCurve) -> dict[str, int]:
     sides = measure(curve, origin="d", scale="d", low="d", high="d")
+    require((curve.scale > 0).all(), "a local fit has no width")
     require(
         0 < sides["d"] <= _MAX_LOCAL_VARIABLES and curve.rule.degree in (0, 1, 2), "a local fit is impossible"
     )
@@ -211,5 +219,6 @@ def _cells(cells: Cells) -> None:
     descends = np.where(
         cells.cut == np.inf, cells.child == nodes, (nodes < cells.child) & (cells.child < len(nodes) - 1)
     )
+    require(sides["d"] <= MAX_INTERPOLATED_VARIABLES, "a local fit has too many variables")
     is_sound = sides["c"] == 2 ** sides["d"] and descends.all() and is_within(cells.axis, sides["d"])
     require(is_sound and is_within(cells.corners, sides["v"]), "the cells of a local fit do not form a tree")
