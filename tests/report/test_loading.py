@@ -150,6 +150,9 @@ EDITS = [
     ("nb", "fit", {}, {"scale": -1}, "negative"),
     ("projections", "step curve", {}, {"low": 9}, "no range"),
     ("neighbours", "direct curve", {}, {"scale": np.zeros_like}, "no width"),
+    ("neighbours", "direct curve", {}, {"mass": np.zeros_like}, "lost its weights"),
+    ("nb", "smooth call", {}, {"by": ""}, "wrong variables"),
+    ("derived", "expression", {"value": "cut"}, {"learned": {"labels": ["one"]}}, "its intervals"),
     # Memory and time
     ("nb", "bs=tp", {}, {"order": 10**9}, "impossible order"),
     ("adaptive", "linear basis", {}, {"columns": 10**9}, "impossible size"),

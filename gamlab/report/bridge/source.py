@@ -116,7 +116,9 @@ class _RFrame:
     def _add(self, variable: Variable, code: str) -> str:
         """Define a column. It keeps the name of its source if nothing else reads that."""
         name, *others = (self.columns[source].name for source in variable.sources)
-        is_recoded = variable.levels is not None or variable.name == name
+        expression = self.variables.expressions[variable.name]
+        is_factor_call = expression.calls("C", "factor", "ordered", "relevel")
+        is_recoded = (expression.arguments[0] if is_factor_call else expression).kind == "column"
         if others or not (is_name(name) and is_recoded and self.readers[variable.sources[0]] == 1):
             stem = "_".join(re.findall("[A-Za-z0-9]+", variable.name))[:30]
             stem = stem if is_name(stem) else f"v_{stem}"

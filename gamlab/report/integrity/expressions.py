@@ -83,6 +83,8 @@ def _learned_width(function: str, learned: dict[str, Any], read: int | None) -> 
     require(
         "knots" not in learned or is_rising(learned["knots"]), f"the knots of {function}() are out of order"
     )
+    if function == "cut" and learned["labels"] is not None:
+        require(len(learned["labels"]) == sides["e"] - 1, "cut() has miscounted its intervals")
     degree = learned.get("degree", 0)
     is_possible = type(degree) is int and (function == "poly") <= degree <= _MAX_DEGREE
     is_possible &= "recurrence" not in learned or learned["recurrence"].shape == (degree + 1, degree)

@@ -144,7 +144,7 @@ def _check_smooth(smooth: Smooth, variables: Variables) -> None:
     grouping = component.grouping
     read = {name for margin in component.margins for name in margin.variables}
     read.update(grouping.variables if grouping else ())
-    declared = {*spec.variables, *filter(None, [spec.by])}
+    declared = {*spec.variables, *([] if spec.by is None else [spec.by])}
     require(read == declared <= set(variables.predictors), f"{spec.label} reads the wrong variables")
     if grouping:
         levels = tuple(len(variables[name].levels or ()) for name in grouping.variables)

@@ -194,6 +194,7 @@ def _local_sides(curve: LocalCurve) -> dict[str, int]:
 @check_record.register
 def _direct(curve: DirectCurve) -> None:
     sides = measure(curve, _local_sides(curve), points="n d", counts="int: n", mass="n", totals="n")
+    require((curve.mass > 0).all() and np.isfinite(curve.points).all(), "a local fit lost its weights")
     rows = curve.counts.sum(dtype=float)
     require(
         sides["n"] and curve.counts.min() > 0 and 0 <= curve.rule.rows <= rows, "a local fit lost its rows"
