@@ -4,9 +4,10 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import chain
 from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
@@ -17,6 +18,7 @@ U = TypeVar("U")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
+_WAVE = 12
 _thread = threading.local()
 
 
@@ -45,19 +47,40 @@ def serial() -> Iterator[None]:
 def parallel_map(function: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
     """Yield `function` of each item in order, so that sums do not depend on timing.
 
-    Only a few items run ahead. That bounds memory, and lets Ctrl-C stop the work at once.
+    Items are taken a few for each core at a time, which bounds the memory that waiting results hold.
     """
     if len(items) < 2 or CORES == 1 or is_serial():
-        yield from map(function, items)
-        return
-    pool = _pool(os.getpid())
-    running: deque[Future[U]] = deque()
-    for item in items:
-        running.append(pool.submit(function, item))
-        if len(running) > 3 * CORES:
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
+        return map(function, items)
+    waves = (items[start : start + _WAVE * CORES] for start in range(0, len(items), _WAVE * CORES))
+    return chain.from_iterable(_share_out(function, wave) for wave in waves)
+
+
+def _share_out(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
+    """The caller works beside the pool, so a short job ends before any thread has to wake."""
+    results: list[Any] = [None] * len(items)
+    failures: dict[int, Exception] = {}
+    positions = iter(range(len(items)))
+
+    def work() -> None:
+        for position in positions:
+            try:
+                results[position] = function(items[position])
+            except Exception as failure:
+                failures[position] = failure
+                return
+
+    others = [_pool(os.getpid()).submit(work) for _ in range(min(CORES, len(items)) - 1)]
+    try:
+        with serial():
+            work()
+    finally:
+        deque(positions, maxlen=0)  # after Ctrl-C, the other threads find nothing left to take
+    for other in others:
+        if not other.cancel():
+            other.result()
+    if failures:
+        raise failures[min(failures)]
+    return results
 
 
 class _SingleBlas:
@@ -70,6 +93,12 @@ class _SingleBlas:
         self._lock = threading.Lock()
         self._callers = 0
         self._limit: Any = None
+
+    def after_fork(self) -> None:
+        """In a child, undo the limit of callers whose threads stayed behind."""
+        if self._callers:
+            self._limit.restore_original_limits()
+        self._lock, self._callers = threading.Lock(), 0
 
     def __enter__(self) -> None:
         with self._lock:
@@ -90,3 +119,5 @@ def _blas() -> ThreadpoolController:
 
 
 single_blas = _SingleBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=single_blas.after_fork)

@@ -37,6 +37,10 @@ class CubicTable:
     entries: int
     transform: Array
 
+    @property
+    def is_b_splines(self) -> bool:
+        return self.entries < len(self.transform)
+
 
 def tabulate(basis: Basis, breaks: Array) -> CubicTable:
     """Tabulate a basis: through B-splines if it has about one function for each piece, or else directly."""
@@ -79,7 +83,7 @@ def _local_splines(breaks: Array, nodes: Array) -> Array:
 def _spline_coefficients(splines: Array, values: Array) -> Array:
     """The combinations of B-splines that take these values at the nodes."""
     pieces = np.arange(len(splines))[:, None]
-    rows = np.zeros((len(splines), RUN, len(splines) + RUN - 1))
+    rows: Array = np.zeros((len(splines), RUN, len(splines) + RUN - 1))
     rows[pieces, :, pieces + np.arange(RUN)] = splines.swapaxes(1, 2)
     rows = rows.reshape(-1, rows.shape[2])
     return np.linalg.solve(rows.T @ rows, rows.T @ values.reshape(len(rows), -1))

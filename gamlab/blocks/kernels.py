@@ -178,7 +178,7 @@ def cross(
 
 @kernel
 def cross_fixed(starts: Array, values: Array, weights: Array, runs: int, out: Array) -> None:
-    """What `cross` leaves out before its `first` run. Those start alike in all rows, so sums stay in registers."""
+    """What `cross` leaves out: the first `runs`, which start alike in all rows, so sums stay in registers."""
     n, zero = starts.shape[1], splat(0.0)
     weighted = np.empty(4 * BATCH)
     for batch in range(0, n, BATCH):
@@ -225,12 +225,11 @@ def bilinear(
 
 
 @kernel
-def largest_row_sum(starts: Array, values: Array, transform: Array) -> float:
-    """The largest absolute row sum of the product with `transform`, whose width is a multiple of four."""
+def absolute_sums(starts: Array, values: Array, transform: Array) -> Array:
+    """The absolute row sums of the product with `transform`, whose width is a multiple of four."""
     runs, n = starts.shape
     width = transform.shape[1]
-    entries = np.empty(4)
-    largest = 0.0
+    entries, out = np.empty(4), np.empty(n)
     for i in range(n):
         row_sum = 0.0
         for column in range(0, width, 4):
@@ -241,5 +240,5 @@ def largest_row_sum(starts: Array, values: Array, transform: Array) -> float:
                     total = add_product(total, splat(values[r, i, lane]), load(transform, at))
             store(entries, 0, total)
             row_sum += (abs(entries[0]) + abs(entries[1])) + (abs(entries[2]) + abs(entries[3]))
-        largest = max(largest, row_sum)
-    return largest
+        out[i] = row_sum
+    return out

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -26,11 +27,14 @@ class Placement(NamedTuple):
 
 
 class Layout(Protocol):
-    """A way to store one predictor's components. `transforms` map its stored columns to each one's own."""
+    """A way to store one predictor's components.
+
+    `transforms` has for each the first stored column that it reads, and the map from those to its own.
+    """
 
     width: int
     bytes_per_row: int
-    transforms: list[Array]
+    transforms: list[tuple[int, Array]]
 
     def rows(self, frame: Frame) -> Rows: ...
 
@@ -40,8 +44,8 @@ class DenseLayout:
 
     def __init__(self, components: list[Component]) -> None:
         self.components = components
-        self.transforms = [np.eye(component.size) for component in components]
-        self.width = sum(map(len, self.transforms))
+        *columns, self.width = accumulate((component.size for component in components), initial=0)
+        self.transforms = [(first, np.eye(one.size)) for first, one in zip(columns, components, strict=True)]
         self.bytes_per_row = 8 * self.width
 
     def rows(self, frame: Frame) -> DenseRows:
@@ -106,9 +110,8 @@ class ModelMatrix:
         for predictor, layout in enumerate(layouts):
             spans.append(slice(start, start + layout.width))
             own = (placement for placement in placements if placement.predictor == predictor)
-            for placement, transform in zip(own, layout.transforms, strict=True):
-                stored[start : start + len(transform), placement.columns] = transform
-                start += len(transform)
+            for placement, (first, transform) in zip(own, layout.transforms, strict=True):
+                stored[start + first : start + first + len(transform), placement.columns] = transform
             start = spans[-1].stop
         self.stored = Substitution(stored)
         plan = Plan(layouts, spans, tail)

@@ -40,8 +40,8 @@ class Rows(ABC):
         """Each row times its group's row of `table`."""
 
     @abstractmethod
-    def largest_row_sum(self, transform: Array) -> float:
-        """The infinity norm of ``X @ transform``."""
+    def absolute_sums(self, transform: Array) -> Array:
+        """The absolute row sums of ``X @ transform``."""
 
 
 class DenseRows(Rows):
@@ -73,5 +73,5 @@ class DenseRows(Rows):
     def group_times(self, codes: Array, table: Array) -> Array:
         return np.einsum("ji,ij->i", self.columns, table[codes])
 
-    def largest_row_sum(self, transform: Array) -> float:
-        return float(np.abs(transform.T @ self.columns).sum(axis=0).max())
+    def absolute_sums(self, transform: Array) -> Array:
+        return np.abs(transform.T @ self.columns).sum(axis=0)

@@ -21,7 +21,7 @@ _NO_ORIGINS = np.empty(0, dtype=np.intp)
 
 
 class RunRows(Rows):
-    """Rows in the storage that `gamlab.blocks.kernels` describes. The first `fixed` runs start alike in all rows."""
+    """Rows stored as `gamlab.blocks.kernels` describes. The first `fixed` runs start alike in all rows."""
 
     def __init__(self, starts: Array, values: Array, width: int, fixed: int) -> None:
         self.starts, self.values, self.width, self.fixed = starts, values, width, fixed
@@ -56,10 +56,10 @@ class RunRows(Rows):
     def group_times(self, codes: Array, table: Array) -> Array:
         return kernels.multiply(self.starts, self.values, codes * self.width, _plain(table).ravel())
 
-    def largest_row_sum(self, transform: Array) -> float:
+    def absolute_sums(self, transform: Array) -> Array:
         padded = np.zeros((self.width, RUN * run_count(transform.shape[1])))
         padded[:, : transform.shape[1]] = transform
-        return kernels.largest_row_sum(self.starts, self.values, padded)
+        return kernels.absolute_sums(self.starts, self.values, padded)
 
 
 def _plain(values: Array) -> Array:
@@ -115,6 +115,9 @@ class RunRecipe:
             self.transform = np.kron(coding, self.transform)
         *outer, last = [factor.entries for factor in self.factors] or [1]
         self.runs = prod(outer) * run_count(last)
+        self.adds_up_to_one = bool(self.factors) and all(
+            f.table and f.table.is_b_splines for f in self.factors
+        )
         self.is_fixed = all(factor.entries == factor.size for factor in self.factors)
 
     def fill(self, frame: Frame, starts: Array, values: Array) -> None:
@@ -138,20 +141,28 @@ class RunLayout:
     """Components side by side, as `RunRows`."""
 
     def __init__(self, components: list[Component], tables: dict[Margin, CubicTable]) -> None:
-        self.recipes = [RunRecipe(component, tables) for component in components]
-        self.transforms = [recipe.transform for recipe in self.recipes]
-        # A last run may reach, with zeros, past the last column.
-        self.width = sum(map(len, self.transforms)) + RUN - 1
-        self.runs = sum(recipe.runs for recipe in self.recipes)
+        recipes = [RunRecipe(component, tables) for component in components]
+        # B-splines add up to one, so beside them an intercept needs no run of its own.
+        host = next((recipe for recipe in recipes if recipe.adds_up_to_one), None)
+        stored = [recipe for recipe in recipes if recipe.factors or not host]
+        stored.sort(key=lambda recipe: not recipe.is_fixed)
+        *columns, end = accumulate((len(recipe.transform) for recipe in stored), initial=0)
+        self._columns = dict(zip(stored, columns, strict=True))
+        self.transforms = [
+            (self._columns[host], np.repeat(recipe.transform, len(host.transform), axis=0))
+            if host and not recipe.factors
+            else (self._columns[recipe], recipe.transform)
+            for recipe in recipes
+        ]
+        self.width = end + RUN - 1  # a last run may reach, with zeros, past the last column
+        self.runs = sum(recipe.runs for recipe in stored)
         self.bytes_per_row = self.runs * (8 * RUN + 4)
-        self._fixed = sum(recipe.runs for recipe in self.recipes if recipe.is_fixed)
-        columns = accumulate(map(len, self.transforms), initial=0)
-        self._order = sorted(zip(self.recipes, columns, strict=False), key=lambda pair: not pair[0].is_fixed)
+        self._fixed = sum(recipe.runs for recipe in stored if recipe.is_fixed)
 
     def rows(self, frame: Frame) -> RunRows:
         starts, values = _empty(self.runs, len(frame))
         run = 0
-        for recipe, column in self._order:
+        for recipe, column in self._columns.items():
             own = slice(run, run := run + recipe.runs)
             recipe.fill(frame, starts[own], values[own])
             if column:

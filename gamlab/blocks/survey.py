@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -59,25 +60,45 @@ class Survey:
             self._samples[names] = Sample(self.frames.map(Margin(names).covariates))
         return self._samples[names]
 
+    def means(self, component: Component) -> Array:
+        """The mean of each column."""
+        layout, transform = self._alone(component)
+        sums = self.chunks.total(lambda frame: layout.rows(frame).transposed_times(np.ones(len(frame))))
+        return sums @ transform / self.size
+
     def moments(self, component: Component) -> tuple[Array, Array]:
         """The mean and the mean square of each column."""
-        if not self.is_large:
-            prepared = self._prepare(component)
-            sums, squares = self.chunks.total(lambda frame: _column_sums(prepared.rows(frame)))
-            return sums / self.size, squares / self.size
-        gram = self.gram([Component(()), component]) / self.size
-        return gram[0, 1:], gram.diagonal()[1:]
+        layout, transform = self._alone(component)
+
+        def of_frame(frame: Frame) -> tuple[Array, Array]:
+            rows, ones = layout.rows(frame), np.ones(len(frame))
+            return rows.transposed_times(ones), rows.cross(rows, ones)
+
+        sums, gram = self.chunks.total(of_frame)
+        return sums @ transform / self.size, np.einsum("ij,ij->j", transform, gram @ transform) / self.size
 
     def row_norm(self, component: Component) -> float:
         """The largest absolute row sum."""
         if component.grouping and component.grouping.coding is None:
             component = replace(component, grouping=None)
-        if not self.is_large:
-            prepared = self._prepare(component)
-            return self.chunks.reduce(lambda frame: _row_norm(prepared.rows(frame)), max)
-        layout = self._layout([component], sparse=True)
-        transform = np.pad(layout.transforms[0], ((0, layout.width - len(layout.transforms[0])), (0, 0)))
-        return self.chunks.reduce(lambda frame: layout.rows(frame).largest_row_sum(transform), max)
+        factors = [component]
+        if len(component.margins) > 1 and component.transform is None and component.grouping is None:
+            # The absolute sum of a Kronecker product is the product of its factors' absolute sums.
+            factors = [Component((margin,)) for margin in component.margins]
+        layouts = [self._alone(factor) for factor in factors]
+
+        def of_frame(frame: Frame) -> float:
+            sums = (layout.rows(frame).absolute_sums(transform) for layout, transform in layouts)
+            return float(reduce(np.multiply, sums).max())
+
+        return self.chunks.reduce(of_frame, max)
+
+    def _alone(self, component: Component) -> tuple[Layout, Array]:
+        """A layout of one component, and the map from all its stored columns to the component's."""
+        layout = self._layout([component], self.is_large)
+        transform = np.zeros((layout.width, component.size))
+        transform[: len(layout.transforms[0][1])] = layout.transforms[0][1]
+        return layout, transform
 
     def gram(self, components: Sequence[Component]) -> Array:
         """The unweighted cross-product of the components' columns."""
@@ -141,11 +162,3 @@ class Survey:
             self.chunks = self.chunks.map(lambda frame: frame.with_values(key, margin.rows(frame))).stored()
             self._evaluated[margin] = _Evaluated((key,), columns=margin.size)
         return self._evaluated[margin]
-
-
-def _column_sums(rows: Array) -> tuple[Array, Array]:
-    return np.ones(len(rows)) @ rows, np.einsum("ij,ij->j", rows, rows)
-
-
-def _row_norm(rows: Array) -> float:
-    return float((np.abs(rows) @ np.ones(rows.shape[1])).max())

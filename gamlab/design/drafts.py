@@ -110,7 +110,11 @@ class Draft:
         return rows if self.transform is None else rows @ self.transform
 
     def column_means(self, setting: Setting) -> Array:
-        return self.apply(setting.moments(self.margins)[0] if self.means is None else self.means)
+        if self.means is not None:
+            return self.apply(self.means)
+        return self.apply(
+            sum(setting.survey.means(Component(own)) for own in self.margins) / len(self.margins)
+        )
 
     def constrained(self, constraint: Array) -> Draft:
         """Keep the coefficients orthogonal to `constraint`, spanned by its Householder reflector as in R."""

@@ -16,6 +16,7 @@ MAX_HALVINGS = 20
 LONGEST_STEP = 5.0
 #: The criterion is flat where no slope exceeds this.
 FLAT = 1e-6
+NEGLIGIBLE_GAIN = 1e-9
 #: A slope below this, whose curvature is of its own size, belongs to an exponential tail.
 TAIL_SLOPE = 0.03
 
@@ -65,7 +66,7 @@ def _step(here: Evaluation, lower: Array, upper: Array, tails: int) -> Array | N
                 step[j], is_done = -math.copysign(length, slope), False
         elif size > FLAT or abs(curvature) > FLAT:
             ordinary.append(j)
-            is_done &= size <= FLAT
+            is_done &= size <= FLAT or size * size < NEGLIGIBLE_GAIN * curvature
     if is_done:
         return None
     if ordinary:

@@ -122,9 +122,8 @@ class Estimates:
         return pd.DataFrame(covariance, names, names, copy=False)
 
     def _by_coefficient(self, values: Array) -> pd.Series:
-        return pd.Series(
-            np.where(self.fitted.fit.aliased, np.nan, values), self.fitted.design.names, copy=False
-        )
+        names = pd.Index(self.fitted.design.names, dtype=object)
+        return pd.Series(np.where(self.fitted.fit.aliased, np.nan, values), names, copy=False)
 
     # Smoothness
 

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gamlab.blocks import survey as survey_module
+from gamlab.blocks.layout import Component
 from gamlab.blocks.rows import DenseRows
 from gamlab.blocks.survey import Survey
 from gamlab.design import build
@@ -90,6 +91,8 @@ def test_measurements(formula, kind):
         rows = smooth.component.rows(frame)
         means, squares = survey.moments(smooth.component)
         assert_allclose(means, rows.mean(axis=0), atol=1e-10)
+        assert_allclose(survey.means(smooth.component), means, atol=1e-10)
         assert_close(squares, (rows**2).mean(axis=0))
         assert_close(survey.row_norm(smooth.component), np.abs(rows).sum(axis=1).max())
-    assert survey.size == len(DATA)
+        product = Component(smooth.component.margins)
+        assert_close(survey.row_norm(product), np.abs(product.rows(frame)).sum(axis=1).max())

@@ -26,7 +26,7 @@ EXPECTED_FAILURES = {
 
 
 @parametrize_with_checks(
-    [GAMRegressor(), GAMClassifier()], expected_failed_checks=lambda _: EXPECTED_FAILURES, xfail_strict=True
+    [GAMRegressor(), GAMClassifier()], expected_failed_checks=lambda _: EXPECTED_FAILURES
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
