@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,8 @@ class SmoothingParameters:
     def of(cls, design: Design, given: Sequence[float] | None = None) -> SmoothingParameters:
         """Collect the design's parameters. Entries of `given` that are not negative fix them."""
         index: dict[object, int] = {}
-        labels, fixed, owners = [], [], []
+        labels: list[str] = []
+        fixed, owners = [], []
         for effect in design.smooth:
             assert isinstance(effect.term, SmoothTerm)
             keys = [penalty.link or (effect, j) for j, penalty in enumerate(effect.term.penalties)]
@@ -70,7 +72,7 @@ class SmoothingParameters:
 
 
 class _Diagonalized(NamedTuple):
-    """A term's penalties as ``diag(strengths)`` on the columns of `basis`, then ``roots.T @ diag @ roots``."""
+    """A term's penalties: ``diag(strengths)`` on the columns of `basis`, or ``roots.T @ diag @ roots``."""
 
     basis: Array | None
     strengths: Array
@@ -164,7 +166,7 @@ def _diagonalize(matrices: list[Array], size: int, null_dimension: int | None) -
         return _Diagonalized(None, np.reshape(matrices, (-1, size)), no_roots)
     matrices = [matrix if matrix.ndim == 2 else np.diag(matrix) for matrix in matrices]
     norms = np.array([matrix.trace() for matrix in matrices])
-    values, basis = eigen(sum(matrix / norm for matrix, norm in zip(matrices, norms, strict=True)))
+    values, basis = eigen(reduce(np.add, map(np.divide, matrices, norms)))
     null = int((values < _NEGLIGIBLE * values[-1]).sum()) if null_dimension is None else null_dimension
     values = np.maximum(values[null:], np.finfo(float).eps * values[-1])
     strengths = np.zeros((len(matrices), size))

@@ -22,7 +22,7 @@ from gamlab.linalg import Bordered, Covariance, invert
 
 @dataclass(frozen=True)
 class Criterion:
-    """What is minimized: the `method`, with mgcv's `gamma`, the `scale` if it is known, and the count of rows."""
+    """What is minimized: the `method`, with mgcv's `gamma`, any known `scale`, and the count of rows."""
 
     method: str
     gamma: float

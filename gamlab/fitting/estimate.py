@@ -8,10 +8,12 @@ from gamlab.design.variables import Training
 from gamlab.errors import ConvergenceWarning, GamlabError, SeparationWarning, warn
 from gamlab.fitting.fitted import FittedModel, RowCounts
 from gamlab.fitting.penalized import Estimates, PenalizedFit
-from gamlab.fitting.separation import separated_terms
+from gamlab.fitting.separation import leading_terms, separated_terms
 from gamlab.fitting.settings import Settings
 from gamlab.progress import progress_bar
 from gamlab.threads import single_blas
+
+_LEAST_RESIDUAL_DF = 0.5
 
 
 def fit_model(training: Training, settings: Settings) -> FittedModel:
@@ -47,11 +49,20 @@ def fit_model(training: Training, settings: Settings) -> FittedModel:
             fitter = PenalizedFit(design, survey, family, response, settings, progress)
             estimates = fitter.estimates(fitter.search())
         separated = separated_terms(*estimates)
+    _warn_of_trouble(estimates, separated, settings, survey.size)
+    counts = RowCounts(training.rows, training.dropped_missing, training.dropped_zero_weight)
+    design, fit, rows = estimates
+    return FittedModel(
+        spec, training.variables, settings, design, fit, counts, rows, {"separated": separated}
+    )
+
+
+def _warn_of_trouble(estimates: Estimates, separated: tuple[str, ...], settings: Settings, rows: int) -> None:
     if separated:
         warn(
-            f"Separation: {', '.join(separated)} can predict some responses perfectly, so the estimates run off "
-            "to infinity and their tests are unreliable. Merge levels, drop the term, or penalize it with "
-            'ridge() or s(..., bs="re").',
+            f"Separation: {', '.join(leading_terms(*estimates, separated))} can predict some responses "
+            "perfectly, so the estimates run off to infinity and their tests are unreliable. Merge levels, "
+            'drop the term, or penalize it with ridge() or s(..., bs="re").',
             SeparationWarning,
         )
     if not estimates.fit.converged:
@@ -60,8 +71,8 @@ def fit_model(training: Training, settings: Settings) -> FittedModel:
             "or method.",
             ConvergenceWarning,
         )
-    counts = RowCounts(training.rows, training.dropped_missing, training.dropped_zero_weight)
-    design, fit, rows = estimates
-    return FittedModel(
-        spec, training.variables, settings, design, fit, counts, rows, {"separated": separated}
-    )
+    if settings.known_scale is None and rows - estimates.fit.edf.sum() < _LEAST_RESIDUAL_DF:
+        warn(
+            f"The fit uses up the degrees of freedom of all {rows:,} rows, so its scale, standard errors and "
+            "tests mean nothing. Lower k or df, drop terms, or add rows."
+        )

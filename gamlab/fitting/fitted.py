@@ -37,7 +37,7 @@ class LocalCurve(ABC):
 
     @abstractmethod
     def test(self, scale: float, df_resid: float | None) -> tuple[float, float, float]:
-        """The degrees of freedom, statistic and p-value of its nonlinear part. No `df_resid`: a known scale."""
+        """The df, statistic and p-value of its nonlinear part. `df_resid` is None at a known scale."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from gamlab.errors import DataError
 from gamlab.families.base import Family
 from gamlab.fitting.coordinates import Coordinates, SmoothingParameters
 from gamlab.fitting.criteria import Criterion
+from gamlab.fitting.edges import has_open_edge
 from gamlab.fitting.fitted import Fit, TrainingRows
 from gamlab.fitting.problem import Outcome, Problem
 from gamlab.fitting.selection import Optimum, Selection
@@ -79,15 +80,27 @@ class PenalizedFit:
             raise DataError("The model has nothing to estimate: it has no terms, or only columns of zeros.")
         if self.criterion.scale is None and unpenalized >= survey.size:
             raise DataError(
-                f"The model has {unpenalized} unpenalized coefficients and only {survey.size} rows, which leaves "
-                "nothing to estimate the scale from. Drop terms, or add rows."
+                f"The model has {unpenalized} unpenalized coefficients and only {survey.size} rows, which "
+                "leaves nothing to estimate the scale from. Drop terms, or add rows."
             )
         gram = self.problem.use(self.coordinates.substitution)
         self.selection = Selection(self.problem, penalties, self.criterion, gram)
 
     def search(self, start: SmoothingParameters | None = None) -> Optimum:
         """Find the optimum, from the smoothing parameters of a similar fit if there is one."""
-        return self.selection.run(None if start is None else np.log(start.values[self.smoothing.is_free]))
+        rho = None if start is None else np.log(start.values[self.smoothing.is_free])
+        return self._search_inside(rho) if has_open_edge(self.problem.family) else self.selection.run(rho)
+
+    def _search_inside(self, rho: Array | None) -> Optimum:
+        """Search behind a barrier. If no mean leans on it, take it away and finish exactly."""
+        problem, barrier = self.problem, self.problem.barrier()
+        problem.hold(barrier)
+        held = self.selection.run(rho)
+        outcomes = problem.outcomes(held.state.point.coefficients)
+        if outcomes.reduce(lambda outcome: barrier.holds(problem.family.mean(outcome.eta)), max):
+            return held
+        problem.hold(None)
+        return self.selection.resumed(held)
 
     def coefficients(self, optimum: Optimum) -> Array:
         """The reported coefficients."""
@@ -103,7 +116,7 @@ class PenalizedFit:
         family = self.problem.family.with_free_params(best.x[count:])
         outcomes = self.problem.outcomes(coefficients)
         deviance, *pearson = outcomes.total(lambda outcome: _residual_sums(family, outcome, criterion))
-        if not np.isfinite(deviance) or optimum.state.point.on_boundary:
+        if not (np.isfinite(deviance) and optimum.converged) or optimum.state.point.on_boundary:
             # The last step was predicted, not tried, and near the boundary it may cross.
             coefficients = optimum.state.point.coefficients
             outcomes = self.problem.outcomes(coefficients)
@@ -117,7 +130,7 @@ class PenalizedFit:
         edf, edf1 = degrees_of_freedom(inverse, penalty)
         scale = criterion.scale or best.scale
         if criterion.scale is None and not family.reports_criterion_scale:
-            scale = fletcher_scale(*pearson, criterion.rows, edf.sum())
+            scale = fletcher_scale(pearson[0], pearson[1], criterion.rows, edf.sum())
         corrected, corrected_df = None, edf.sum()
         if criterion.is_likelihood and count:
             corrected = corrected_covariance(

@@ -175,7 +175,7 @@ class Penalty:
         return np.clip(eigen(overlap)[0], 0, 1)
 
     def _coupled_factors(self) -> Iterator[tuple[slice, float, Array]]:
-        """For each term with roots: its directions, log determinant, and the projection onto its weighted roots."""
+        """For each term with roots: its directions, log determinant and projection onto weighted roots."""
         for directions, roots in self.structure.coupled:
             weights = np.sqrt(self.total[directions])
             # Householder QR keeps its accuracy over widely different row sizes if the largest come first.

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from gamlab.arrays import Array
-from gamlab.errors import GamlabError
+from gamlab.errors import DataError, GamlabError
 from gamlab.families.base import Family
 from gamlab.fitting.penalties import Penalty
 from gamlab.fitting.problem import Expansion, Problem
@@ -16,12 +16,18 @@ from gamlab.linalg import Bordered, invert
 MAX_STEPS = 200
 MAX_HALVINGS = 30
 #: Residuals below about this share of the fit are rounding error, whatever the data.
-_ROUNDING = 1e-11
+_ROUNDING = 1e-13
 
 
 def first_point(problem: Problem, penalty: Penalty, gram: Bordered) -> Expansion:
     """Take one step from the family's starting values, and halve it towards a level fit until it is valid."""
-    inverse = invert(penalty.added_to(gram))[0]
+    try:
+        inverse = invert(penalty.added_to(gram))[0]
+    except np.linalg.LinAlgError:
+        raise DataError(
+            f"The {problem.size:,} rows cannot tell the model's terms apart. Drop terms that overlap, "
+            "lower k, or add rows."
+        ) from None
     coefficients = inverse @ problem.coordinates.inner_gradient(problem.first_target)
     point = problem.expand(coefficients, problem.family)
     point = point or valid_point(problem, problem.family, coefficients, inverse @ problem.level_target())
@@ -29,7 +35,8 @@ def first_point(problem: Problem, penalty: Penalty, gram: Bordered) -> Expansion
         family = problem.family
         raise GamlabError(
             f"No coefficients were found that give valid means for the {family.name} family with the "
-            f"{family.links[0].name} link. Add an intercept, or choose a link that cannot leave the range, such as log."
+            f"{family.links[0].name} link. Add an intercept, or choose a link that cannot leave the range, "
+            "such as log."
         )
     return point
 
@@ -49,6 +56,11 @@ def penalized_loss(point: Expansion, penalty: Penalty) -> float:
 def loss_floor(point: Expansion) -> float:
     """The least loss that is not rounding error. It keeps the scale positive in a perfect fit."""
     return max(_ROUNDING**2 * abs(float(point.coefficients @ (point.hessian @ point.coefficients))), 1e-280)
+
+
+def real_gain(gradient: Array, step: Array, floor: float) -> float:
+    """What Newton's step gains, beyond what rounding alone would seem to gain in a perfect fit."""
+    return max(-0.5 * float(gradient @ step) - 0.1 * floor, 0.0)
 
 
 def rough_scale(point: Expansion, penalty: Penalty, rows: int) -> float:
@@ -73,10 +85,13 @@ def pirls(problem: Problem, penalty: Penalty, point: Expansion, tolerance: float
         loss, scale = penalized_loss(point, penalty), rough_scale(point, penalty, problem.size)
         gradient = point.gradient + penalty.times(point.coefficients)
         step = _step(point.hessian, penalty, gradient)
-        if step is not None and -0.5 * (gradient @ step) <= max(tolerance, tightest) * scale:
+        if (
+            step is not None
+            and real_gain(gradient, step, loss_floor(point)) <= max(tolerance, tightest) * scale
+        ):
             return point, True
         trial = None if step is None else problem.expand(point.coefficients + step, point.family)
-        if trial is None:
+        if step is None or (trial is None and not problem.is_held):
             # Newton's weights are indefinite, or blind to the edge of the means' range. Fisher's are neither.
             scoring = problem.scoring_gram(point)
             pinned = replace(point, hessian=scoring, information=scoring, sensitivity=None, on_boundary=True)
@@ -100,7 +115,7 @@ def pirls(problem: Problem, penalty: Penalty, point: Expansion, tolerance: float
 
 def _noise(point: Expansion, loss: float) -> float:
     """A bound on the rounding error of a loss."""
-    return 1e-13 * abs(loss) + 1e-4 * np.sqrt(abs(loss) * loss_floor(point))
+    return 1e-13 * abs(loss) + 1e-2 * np.sqrt(abs(loss) * loss_floor(point))
 
 
 def _step(hessian: Bordered, penalty: Penalty, gradient: Array) -> Array | None:

@@ -15,6 +15,7 @@ from gamlab.data.frame import Variable
 from gamlab.data.partitions import Partitions
 from gamlab.families.base import Derivatives, Family, Observations
 from gamlab.fitting.differences import FamilyStencil
+from gamlab.fitting.edges import Barrier
 from gamlab.linalg import Bordered, Substitution
 from gamlab.progress import Progress
 
@@ -49,7 +50,8 @@ class Expansion:
     """The loss to second order around some coefficients.
 
     `information` is the cross-product that the criterion's trace uses. `on_boundary` says that some means
-    are pinned to the edge of their range, and that `hessian` then holds scoring weights, which keep them there.
+    are pinned to the edge of their range, and that `hessian` then holds scoring weights, which keep
+    them there.
     """
 
     coefficients: Array
@@ -102,6 +104,7 @@ class Problem:
         self._progress = progress
         self._fisher = fisher and not family.is_canonical
         self._rows = matrix.parts.map(lambda part: _Rows(part, family.observe(part.frame, response)))
+        self._true_rows = self._rows
         gram, target, self._mean_start = self._total(lambda rows: _first_step(rows, family))
         self.first_gram, self.first_target = (
             self._stored.inner_gram(gram),
@@ -116,8 +119,21 @@ class Problem:
         self._constant_gram = gram if self.family.is_least_squares else None
         return gram
 
+    def barrier(self) -> Barrier:
+        return Barrier.of(self.family, self._true_rows.map(lambda rows: rows.observed))
+
+    def hold(self, barrier: Barrier | None) -> None:
+        """Make later expansions see the responses behind a barrier, or with None as they are."""
+        self._rows = self._true_rows
+        if barrier:
+            self._rows = self._rows.map(lambda rows: _Rows(rows.part, barrier.applied(rows.observed)))
+
+    @property
+    def is_held(self) -> bool:
+        return self._rows is not self._true_rows
+
     def level_target(self) -> Array:
-        """``X.T W z`` for a constant z, the mean starting value. Its fit is valid where the first may not be."""
+        """``X.T W z`` for a constant z, the mean start. Its fit is valid where the first may not be."""
         family, level = self.family, self._mean_start / self.size
 
         def of_rows(rows: _Rows) -> Array:
@@ -190,9 +206,9 @@ class Problem:
         return self._stored.inner_gram(self._total(of_rows))
 
     def saturated(self, family: Family, scale: float) -> tuple[float, Array, Array]:
-        """The saturated log likelihood, with its gradient and Hessian in the family's parameters and log scale."""
+        """The saturated log likelihood, with two derivatives in the family's parameters and log scale."""
         stencil = FamilyStencil(family)
-        values = self._total(
+        values = self._true_rows.total(
             lambda rows: np.array([one.saturated(rows.observed, scale) for one in stencil.all])
         )
         slopes, centre = stencil.gradient(values[1:]), values[0]
@@ -203,7 +219,7 @@ class Problem:
 
     def outcomes(self, coefficients: Array) -> Partitions[Outcome]:
         stored = self._coefficients(coefficients)
-        return self._rows.map(lambda rows: Outcome(rows.observed, rows.predictors(stored)[1]))
+        return self._true_rows.map(lambda rows: Outcome(rows.observed, rows.predictors(stored)[1]))
 
     def _total(self, of_rows: Callable[[_Rows], Any]) -> Any:
         total = self._rows.total(of_rows)
@@ -247,7 +263,8 @@ def _sensitivity(
     if at is None or not len(family.free_params):
         return Sensitivity(drift, np.empty(0), np.empty(0), np.empty((0, 0)), np.empty((0, len(drift))))
     stencil = FamilyStencil(family)
-    losses, traces, gradients = [], [], []
+    traces: list[Any] = []
+    losses, gradients = [], []
     for nearby in stencil.all[1:]:
         there = nearby.derivatives(*outcome)
         losses.append(there.loss)

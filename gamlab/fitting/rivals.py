@@ -17,7 +17,7 @@ from gamlab.linalg import eigen
 _GRID = np.linspace(0, 1, 40)
 #: The other parameters may win back about this much log likelihood, once they are free to move.
 _HANDICAP = 2.0
-#: The range traced: until the least penalized direction, or the most, has this share of its freedom or its loss.
+#: Trace until the least penalized direction, or the most, has this share of its freedom or its loss.
 _MARGIN = 1e-3
 
 

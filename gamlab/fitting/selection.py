@@ -23,7 +23,7 @@ from gamlab.fitting.criteria import (
 )
 from gamlab.fitting.newton import minimize
 from gamlab.fitting.penalties import Penalties
-from gamlab.fitting.pirls import first_point, penalized_loss, pirls, rough_scale, valid_point
+from gamlab.fitting.pirls import first_point, penalized_loss, pirls, real_gain, rough_scale, valid_point
 from gamlab.fitting.problem import Expansion, Problem
 from gamlab.fitting.rivals import rival_starts
 from gamlab.linalg import Bordered
@@ -64,7 +64,7 @@ class State:
         """What one more IRLS step would gain in log likelihood."""
         solution = self.here.solution
         gradient = self.point.gradient + solution.penalty.times(self.point.coefficients)
-        return -0.5 * float(gradient @ solution.step) / self.here.scale
+        return real_gain(gradient, solution.step, self.local.floor) / self.here.scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +103,10 @@ class Selection:
             optimum = replace(rival, history=optimum.history + rival.history)
         return optimum
 
+    def resumed(self, optimum: Optimum) -> Optimum:
+        """Search on from the optimum of a problem that has since changed a little."""
+        return self._descend(self.refreshed(optimum.best, optimum.state))
+
     def _better_rival(self, optimum: Optimum) -> Optimum | None:
         """A lower minimum in another valley, if the local criterion shows one."""
         local, best = optimum.state.local, optimum.best
@@ -131,8 +135,8 @@ class Selection:
             gain = max(state.here.value - goal.value, 0.0)
             progress = gain + state.shortfall
             is_exact = state.point.sensitivity is not None or state.point.on_boundary or not self._drifts
-            if is_exact and min(progress, self._leftover(gain, progress, last)) < TOLERANCE:
-                is_level = radius > 0.01 or self._slope(state.here) < 0.01
+            if is_exact and min(progress, self._leftover(state, goal, last)) < TOLERANCE:
+                is_level = radius > 0.01 or self._slope(goal) < 0.01
                 return Optimum(state, goal, state.is_settled and is_level, (*history, goal.value))
             trial = self._state_at(goal, state, 0.1 * progress, drifts=progress < FAR)
             if trial and self._is_better(trial, state):
@@ -147,18 +151,18 @@ class Selection:
                 break
         return Optimum(state, state.here, False, tuple(history))
 
-    def _leftover(self, gain: float, progress: float, last: tuple[float, float] | None) -> float:
-        """What a step will leave to gain, foreseen from the `last` one.
-
-        IRLS converges quadratically, and the parameters' own `gain` shrinks by a steady ratio.
-        """
+    def _leftover(self, state: State, goal: Evaluation, last: tuple[float, float] | None) -> float:
+        """What the step to `goal` will leave to gain, given the gain and the progress of the `last` one."""
+        if self.problem.family.is_least_squares:
+            # The expansion is exact, unless the loss is a small difference of its terms.
+            is_precise = goal.solution.loss > max(1e-3 * state.point.loss, 1e10 * state.local.floor)
+            return self._slope(goal) ** 2 if is_precise else math.inf
         if last is None or not self._drifts or not self.criterion.is_likelihood:
             return math.inf
-        return (
-            progress * (progress / last[1]) ** 2
-            + gain * gain / max(last[0], gain, 1e-300)
-            + progress * self._bend
-        )
+        # IRLS converges quadratically, and the parameters' own gain shrinks by a steady ratio.
+        gain = max(state.here.value - goal.value, 0.0)
+        progress = gain + state.shortfall
+        return progress * ((progress / last[1]) ** 2 + self._bend) + gain * gain / max(last[0], gain, 1e-300)
 
     def at_fixed_family(self) -> Expansion:
         """The fit of a model without smoothing parameters, holding the family's own where they are."""
@@ -176,7 +180,7 @@ class Selection:
         return replace(optimum, state=state, best=best)
 
     def missing_curvature(self, state: State) -> Array:
-        """What the local criterion's Hessian lacks, by differences of exact gradients at a refreshed state."""
+        """What the local criterion's Hessian lacks, by differences of exact gradients at a fresh state."""
         here = state.here
         missing = np.zeros_like(here.hessian)
         live = np.flatnonzero(np.abs(here.hessian.diagonal()) > LEVEL_CURVATURE)
@@ -192,14 +196,17 @@ class Selection:
         penalty = self.penalties.at(rho)
         point = first_point(self.problem, penalty, self._gram)
         x = np.concatenate([rho, point.family.free_params])
-        point, settled = pirls(self.problem, penalty, point, ROUGH * self.problem.size if len(x) else 0)
+        settled = point.family.is_least_squares
+        if not settled:
+            point, settled = pirls(self.problem, penalty, point, ROUGH * self.problem.size if len(x) else 0)
         state = self._state(point, x, settled, None, needs_drift=len(x) > len(rho))
         if state is None and len(rho) and (rho < self.upper[: len(rho)]).any():
             return self._start(np.minimum(rho + 4, self.upper[: len(rho)]))
         if state is None:
             raise GamlabError(
-                f"The {self.criterion.name} score does not exist for this model and {self.problem.size} rows: "
-                "the data leave no residual degrees of freedom, or no curvature. Drop terms, or add rows."
+                f"The {self.criterion.name} score does not exist for this model and {self.problem.size} "
+                "rows: the data leave no residual degrees of freedom, or no curvature. "
+                "Drop terms, or add rows."
             )
         return state
 
@@ -266,11 +273,11 @@ class Selection:
                 return None
             local.point = self.problem.with_sensitivity(point, spread)
         here = local(x)
-        return here and State(local, here, settled)
+        return State(local, here, settled) if here else None
 
     def _saturated_at(self, point: Expansion, x: Array, scale: float | None) -> Saturated:
         known, last = self.criterion.scale, self._saturated
-        # Without family parameters, it is constant at a known scale, and often linear in the log of the scale.
+        # Without family parameters, it is constant at a known scale, and often linear in the log scale.
         if last and len(last.gradient) == 1 and (known or not last.hessian.any()):
             return last
         penalty = self.penalties.at(x[: self.penalties.count])
@@ -284,7 +291,7 @@ class Selection:
         if trial.point.on_boundary or state.point.on_boundary:
             return True  # the determinant has no limit at the boundary, so values cannot be compared
         rounding = 1e-11 * abs(state.point.loss) / state.here.scale + 1e-13 * abs(state.here.value)
-        rounding += 1e-4 * math.sqrt(abs(state.point.loss) * state.local.floor) / state.here.scale
+        rounding += 1e-2 * math.sqrt(abs(state.point.loss) * state.local.floor) / state.here.scale
         return trial.here.value <= state.here.value + state.shortfall + rounding + TOLERANCE / 10
 
     def _slope(self, at: Evaluation) -> float:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from functools import partial
+from operator import or_
 
 import numpy as np
 
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame
-from gamlab.design.design import Design
+from gamlab.design.design import Design, Effect
 from gamlab.families.base import Family
+from gamlab.families.classical import Quasi
 from gamlab.fitting.fitted import Fit, TrainingRows
 from gamlab.fitting.problem import Outcome
 from gamlab.linalg import row_squares
@@ -19,6 +21,8 @@ _VANISHED = 1e-6
 #: No identified predictor has a variance this large, at unit scale.
 _UNBOUNDED = 1e3
 _PROBES = 100
+#: A term leads if its effect, over about this many rows, spans this share of the widest.
+_LEADING_ROWS, _LEADING = 5000, 0.15
 
 
 def separated_terms(design: Design, fit: Fit, training: TrainingRows) -> tuple[str, ...]:
@@ -26,18 +30,43 @@ def separated_terms(design: Design, fit: Fit, training: TrainingRows) -> tuple[s
     if not fit.family.is_discrete:
         return ()
     pairs = training.frames.join(training.outcomes)
-    found = pairs.reduce(partial(_unbounded_terms, design, fit), set.union)
+    found: set[str] = pairs.reduce(partial(_unbounded_terms, design, fit, _unit(fit, training)), or_)
     labels = [effect.label for effect in design.effects if effect.label in found and effect.variables]
     return tuple(labels or sorted(found))
 
 
-def _unbounded_terms(design: Design, fit: Fit, pair: tuple[Frame, Outcome]) -> set[str]:
+def leading_terms(design: Design, fit: Fit, training: TrainingRows, labels: tuple[str, ...]) -> list[str]:
+    """Those of the separated terms that do the separating. Once they fit every row, no other has any data."""
+    effects = [effect for effect in design.effects if effect.label in labels]
+
+    def values(effect: Effect, rows: Frame) -> Array:
+        curve = fit.curves.get(effect.label)
+        return curve.values(rows) if curve else effect.rows(rows) @ fit.coefficients[effect.columns]
+
+    def spreads(frame: Frame) -> Array:
+        rows = frame.take(slice(None, None, len(frame) // _LEADING_ROWS + 1))
+        return np.array([np.ptp(values(effect, rows)) if len(rows) else 0 for effect in effects])
+
+    reach = np.max(training.frames.gather(spreads), axis=0)
+    return [effect.label for effect, own in zip(effects, reach, strict=True) if own >= _LEADING * reach.max()]
+
+
+def _unit(fit: Fit, training: TrainingRows) -> float:
+    """What stands for one count. The responses of quasi families may be in any smaller units."""
+    if not isinstance(fit.family, Quasi):
+        return 1.0
+    return (
+        min(training.outcomes.reduce(lambda outcome: float(outcome.observed.y.max(initial=0)), max), 1) or 1
+    )
+
+
+def _unbounded_terms(design: Design, fit: Fit, unit: float, pair: tuple[Frame, Outcome]) -> set[str]:
     frame, outcome = pair
-    if not len(extreme := _vanished_rows(fit.family, outcome)):
+    if not len(extreme := _vanished_rows(fit.family, outcome, unit)):
         return set()
     # Ordinary rows stand beside the extreme ones, so that a term's differences count and its level does not.
     probes = frame.take(np.concatenate([extreme, np.linspace(0, len(frame) - 1, _PROBES).astype(int)]))
-    root = fit.covariance.root / np.sqrt(fit.scale)
+    root = fit.covariance.root * np.sqrt(unit / fit.scale)
     roots = {effect: effect.rows(probes) @ root[effect.columns] for effect in design.effects}
     totals = (
         sum(roots[one] for one in roots if one.predictor == k) for k in {one.predictor for one in roots}
@@ -48,9 +77,9 @@ def _unbounded_terms(design: Design, fit: Fit, pair: tuple[Frame, Outcome]) -> s
     return {effect.label for effect, spread in spreads.items() if row_squares(spread).max() > _UNBOUNDED / 4}
 
 
-def _vanished_rows(family: Family, outcome: Outcome) -> Array:
+def _vanished_rows(family: Family, outcome: Outcome, unit: float) -> Array:
     information = (
         np.einsum("aai->ai", family.scoring_weights(*outcome)).min(axis=0) / outcome.observed.weights
     )
-    rows = np.flatnonzero(information < _VANISHED)
+    rows = np.flatnonzero(information < _VANISHED * unit)
     return rows[np.argsort(information[rows])[:: len(rows) // _PROBES + 1]]

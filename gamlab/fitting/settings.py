@@ -75,7 +75,8 @@ class Settings:
             raise GamlabError(f"The {family.name} family has no scale parameter. Leave out scale=.")
         if scale and scale < 0 and family.scale_known and method != "GCV.Cp":
             raise GamlabError(
-                f'The {family.name} likelihood has no scale to estimate. Use a quasi family, "nb" or method="GCV.Cp".'
+                f"The {family.name} likelihood has no scale to estimate. "
+                'Use a quasi family, "nb" or method="GCV.Cp".'
             )
         if not (knots is None or hasattr(knots, "items")):
             raise GamlabError('knots must be a dict by variable, such as {"month": [0.5, 12.5]}.')

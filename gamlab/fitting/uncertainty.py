@@ -66,7 +66,7 @@ def trace_of_product(covariance: Covariance, gram: Bordered) -> float:
 
 
 def _triangular(inverse: Covariance, coordinates: Substitution) -> Covariance:
-    """The same covariance with the root that is upper triangular in mgcv's coefficients, as its formula asks."""
+    """The same covariance with a root that is upper triangular in mgcv's coefficients, as it asks."""
     flipped = coordinates.outer(inverse.root[: inverse.head])[::-1].T
     reflectors, scales, *_ = lapack.dgeqrf(flipped)
     rotation = lapack.dorgqr(reflectors[:, : len(flipped)], scales)[0]

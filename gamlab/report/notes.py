@@ -24,7 +24,12 @@ def _not_converged(findings: Findings) -> Iterator[str]:
 
 def _exact_fit(findings: Findings) -> Iterator[str]:
     model = findings.model
-    if model.test_df is not None and not 0 < _ROUNDING * null_deviance(model) < model.fit.deviance:
+    response, has_offset = model.response, any(model.variables.offsets)
+    is_constant = response.minimum is not None and response.minimum == response.maximum and not has_offset
+    is_level = is_constant and model.spec.predictors[0].intercept
+    if model.test_df is not None and (
+        is_level or not 0 < _ROUNDING * null_deviance(model) < model.fit.deviance
+    ):
         yield "The model fits the response exactly, so standard errors and tests reflect only rounding."
 
 

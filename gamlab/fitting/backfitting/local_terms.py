@@ -80,6 +80,7 @@ class LocalTerm:
         for name in spec.variables:
             require_number(spec, variables[name])
         x = np.array([np.concatenate([frame.values[name] for frame in frames]) for name in spec.variables])
+        _require_variation(label, spec.variables, x)
         options = dict(spec.options)
         method = options.pop("method", DEFAULT_METHOD) if spec.function == "smooth" else spec.function
         with self._located():
@@ -180,6 +181,18 @@ class LocalTerm:
             self.df - len(self.centre),
             nonlinear_squares,
         )
+
+
+def _require_variation(label: str, names: Sequence[str], x: Array) -> None:
+    """A curve needs three values of its covariate, and a surface two of each."""
+    for name, values in zip(names, x, strict=True):
+        low, high = values.min(), values.max()
+        if low == high or (len(x) == 1 and not ((values > low) & (values < high)).any()):
+            found = "1 distinct value" if low == high else "2 distinct values"
+            raise DataError(
+                f"{label} has only {found} of {name}, too few for this smooth. "
+                f"Instead, use {name} as a linear term or as a factor."
+            )
 
 
 def unique_label(spec: SmoothSpec, others: Sequence[SmoothSpec]) -> str:

@@ -12,6 +12,7 @@ from gamlab.families.base import Derivatives, Family, Observations
 from gamlab.fitting.backfitting.linear_part import LinearPart
 from gamlab.fitting.backfitting.local_terms import LocalTerm
 from gamlab.fitting.backfitting.sweeps import LEAST_DAMPING, Effort, settle
+from gamlab.fitting.edges import has_open_edge
 from gamlab.fitting.pirls import MAX_HALVINGS
 from gamlab.progress import Progress
 from gamlab.threads import parallel_map
@@ -29,8 +30,6 @@ _OVER_ROWS = Effort(sweeps=200, memory=5)
 _LEAST_WEIGHT = 1e-12
 #: Weights grow without bound at the edge of the means' range. Beyond this factor they would drown the others.
 _WEIGHT_GROWTH = 1e10
-#: With these links, the best fit can lie on the edge of the means' range.
-_UNBOUNDED_LINKS = {"poisson": ("identity", "sqrt"), "binomial": ("identity", "log")}
 _MAX_BRAKINGS = 6
 
 
@@ -142,7 +141,7 @@ class LocalScoring:
 
     def _outside(self, point: Point) -> Array:
         """The rows whose means have passed an edge that the likelihood itself does not guard."""
-        if self.family.link not in _UNBOUNDED_LINKS.get(self.family.name.removeprefix("quasi"), ()):
+        if not has_open_edge(self.family):
             return np.zeros(1, dtype=bool)
         eta = self.eta(point)
         return eta[0] <= 0 if self.family.link == "sqrt" else ~(self.family.variance(eta) > 0)

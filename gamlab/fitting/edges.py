@@ -1,0 +1,49 @@
+"""Fits whose means reach the edge of their range, as counts can with an identity link.
+
+A response on the edge does nothing to keep its mean inside. Moved a little inwards, it adds a logarithmic
+barrier to the loss, and then the optimum is an ordinary one that Newton's method finds.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.data.partitions import Partitions
+from gamlab.families.base import Family, Observations
+
+#: With these links, the best fit can lie on the edge of the means' range.
+_OPEN_LINKS = {"poisson": ("identity", "sqrt"), "binomial": ("identity", "log")}
+#: Responses move inwards by this share of their mean's distance from the edge, or at most of one count.
+_MARGIN = 1e-3
+#: A mean within this many margins of the edge may be held there by the barrier alone.
+_NEAR = 10
+
+
+def has_open_edge(family: Family) -> bool:
+    return family.link in _OPEN_LINKS.get(family.name.removeprefix("quasi"), ())
+
+
+@dataclass(frozen=True)
+class Barrier:
+    """The margins within which responses are held, above zero and below one. Zero stands for none."""
+
+    lower: float
+    upper: float
+
+    @classmethod
+    def of(cls, family: Family, observed: Partitions[Observations]) -> Barrier:
+        weight, total = observed.total(lambda one: (one.weights.sum(), one.total(one.y)))
+        mean, is_binomial = min(total / weight, 1), family.name.endswith("binomial")
+        return cls(_MARGIN * mean * (family.link != "log"), _MARGIN * (1 - mean) * is_binomial)
+
+    def applied(self, observed: Observations) -> Observations:
+        y = np.clip(observed.y, self.lower, 1 - self.upper if self.upper else np.inf)
+        return Observations(y, observed.weights)
+
+    def holds(self, means: Array) -> bool:
+        """Whether any of these means leans on it."""
+        is_high = self.upper > 0 and means.max() > 1 - _NEAR * self.upper
+        return bool(is_high or means.min() < _NEAR * self.lower)
