@@ -35,7 +35,8 @@ class AdaptiveSpline(PiecewiseBasis):
             raise BasisError(f"{count} penalties are too many for k={k}. Keep m below k - 2.", "m")
         if count * k**2 > _MAX_ENTRIES:
             raise BasisError(
-                f"{count} penalties on {k} coefficients would fill the memory. Lower k or m.", "m"
+                f"{count} penalties on {k} coefficients pass {_MAX_ENTRIES:,} entries. Lower k or m.",
+                "m",
             )
         spline = PSpline.learn(sample, k, BasisOptions(knots=options.knots))
         differences = np.diff(np.eye(k), 2, axis=0)

@@ -71,6 +71,8 @@ def absent_column(name: str, names: Sequence[str]) -> str:
             return f"{message} The header {other!r} is padded: use data.rename(columns=str.strip)."
         if name in other.replace("\t", ";").split(";"):
             return f"{message} The header {other!r} holds several names: read the file with the right sep=."
+    if 2 * sum(other.startswith("Unnamed: ") for other in names) >= max(len(names), 1):
+        return f"{message} Most are unnamed: if a title stands above the names, read the file with header=."
     close = [other for other in names if other.lower() == name.lower()] or get_close_matches(name, names, 1)
     return f"{message} Did you mean {close[0]!r}?" if close else f"{message} They have {listing(names)}."
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -72,6 +73,28 @@ def check_size(spec: SmoothSpec, size: int, limit: int = MAX_COEFFICIENTS) -> No
             f"it would have {size:,} coefficients, and the limit is {limit:,}. Use a lower k or fewer levels."
         )
         raise refuse(spec, message, "k")
+
+
+def check_total_size(specs: Sequence[SmoothSpec]) -> None:
+    """Refuse smooths that are too large together, before any of them is learned."""
+    sizes = [_least_size(spec) for spec in specs]
+    # One term that is too large by itself gets a message of its own.
+    if sum(sizes) > MAX_COEFFICIENTS >= max(sizes):
+        raise FormulaError(
+            f"The {len(specs):,} smooths ask for {sum(sizes):,} coefficients or more, and the limit is "
+            f"{MAX_COEFFICIENTS:,}. Lower k, or drop terms."
+        )
+
+
+def _least_size(spec: SmoothSpec) -> int:
+    """The coefficients that a term's `k` asks for, less its constraints. No default is below 10 in all."""
+    if spec.function == "ridge" or factor_basis(spec) == "re":
+        return 0
+    k = entries(spec.options.get("k"))
+    if not all(_is_number(one) and one > 1 for one in k):
+        return 9
+    margins = len(spec.variables) if spec.function != "s" and len(k) == 1 and "d" not in spec.options else 1
+    return math.prod(int(one) - 1 for one in k * margins)
 
 
 def factor_basis(spec: SmoothSpec) -> str | None:

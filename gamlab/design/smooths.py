@@ -54,6 +54,7 @@ def build_smooths(
     tuple of Smooth
         In the order of `specs`.
     """
+    options.check_total_size(specs)
     smooths: dict[int, Smooth] = {}
     for members in _sharing_a_basis(specs):
         calls = tuple(specs[index] for index in members)

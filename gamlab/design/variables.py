@@ -17,6 +17,7 @@ from gamlab.data.rows import OFFSET, WEIGHTS, Rows, blaming, find, refuse_infini
 from gamlab.data.source import Table, as_partitions, column_names
 from gamlab.data.values import Labels, Tally, either
 from gamlab.design import roles
+from gamlab.design.limits import refuse_extreme_units
 from gamlab.design.replay import Variables, evaluate_all
 from gamlab.design.selection import drop_incomplete, drop_weightless, missing_in, read_rows
 from gamlab.errors import DataError, GamlabError, warn
@@ -139,6 +140,7 @@ def learn_parsed(
 
     count = rows.total(len)
     described = {name: _describe(name, value, columns, evaluated) for name, value in learned.items()}
+    refuse_extreme_units(described.values())
     offsets = roles.offsets(parsed.spec, OFFSET in given)
     roles.check_kinds(parsed, described, offsets)
     predictors, random = roles.predictors(parsed.spec, any(offsets)), roles.random_factors(parsed.spec)
