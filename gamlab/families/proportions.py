@@ -165,8 +165,8 @@ class Proportion:
     def __init__(self, trials: Array, chance: Array) -> None:
         from scipy import stats
 
-        self.trials = trials
-        self.successes: Any = stats.binom(trials.astype(np.int64), chance)
+        self.trials, self.chance = trials, chance
+        self.successes: Any = stats.binom(trials, chance)
 
     def cdf(self, y: Array) -> Array:
         # A proportion times its trials can round to just below the whole number.
@@ -176,7 +176,7 @@ class Proportion:
         return self.successes.ppf(p) / self.trials
 
     def rvs(self, *, size: int, random_state: np.random.Generator) -> Array:
-        return self.successes.rvs(size=size, random_state=random_state) / self.trials
+        return random_state.binomial(self.trials.astype(np.int64), self.chance, size) / self.trials
 
 
 def _trials(observed: Observations) -> Array:

@@ -63,7 +63,8 @@ class CompoundPoisson:
         first = np.maximum(np.floor(self.rate - reach), 1)
         amount = np.maximum(y, 0) / self.amount_scale
         total = np.exp(-self.rate)
-        for step in range(int(((self.rate + reach - first) / stride).max(initial=0)) + 1):
+        lengths = (self.rate + reach - first) / stride
+        for step in range(int(lengths[np.isfinite(lengths)].max(initial=0)) + 1):
             count = first + step * stride
             chance = np.exp(log_peak_probability(count) - poisson_divergence(count, self.rate))
             total += stride * chance * special.gammainc(count * self.shape, amount)

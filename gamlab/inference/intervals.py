@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from gamlab.arrays import Array
-from gamlab.families.base import Family
+from gamlab.families.base import Family, quietly
 
 _QUADRATURE_POINTS = 9
 #: Links that are monotone only on each side of zero.
@@ -22,6 +22,7 @@ def mean_limits(family: Family, eta: Array, reach: Array) -> Array:
         return np.sort([link.inverse(limit) for limit in limits], axis=0)
 
 
+@quietly
 def response_limits(
     family: Family, eta: Array, errors: Array, weights: Array, scale: float, critical: float
 ) -> Array:
@@ -39,11 +40,10 @@ def response_limits(
         level = np.full(eta.shape[1], score)
         for _ in range(2):
             y = family.quantile(special.ndtr(level), eta, weights, scale)
-            with np.errstate(all="ignore"):
-                chances = np.array([family.cdf(y, eta + node * direction, weights, scale) for node in nodes])
-                mixed = masses @ np.nan_to_num(chances) / (masses @ np.isfinite(chances))
-                widening = special.ndtri(family.cdf(y, eta, weights, scale)) / special.ndtri(mixed)
-            level = np.clip(score * np.maximum(np.where(np.isfinite(widening), widening, 1), 1), -8, 8)
+            chances = np.array([family.cdf(y, eta + node * direction, weights, scale) for node in nodes])
+            mixed = masses @ np.nan_to_num(chances) / (masses @ np.isfinite(chances))
+            widening = special.ndtri(family.cdf(y, eta, weights, scale)) / special.ndtri(mixed)
+            level = np.clip(score * np.maximum(np.where(np.isfinite(widening), widening, 1), 1), -6, 6)
         limits.append(family.quantile(special.ndtr(level), eta, weights, scale))
     return np.array(limits)
 

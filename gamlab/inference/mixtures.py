@@ -63,6 +63,8 @@ def mixture_tail(statistic: float, weights: Array, df: float | None = None) -> f
         return math.nan
     if statistic < 1e-30 or statistic > 1e100:
         return float(statistic < 1)
+    if df is None and statistic > 2000 + 4 * len(weights):
+        return 0.0  # by Chernoff's bound the tail underflows, and the saddle would meet the singularity
     is_upper = statistic > weights.sum()
     if df is None:
         variable = _Difference(weights, counts, statistic)

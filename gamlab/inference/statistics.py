@@ -94,7 +94,8 @@ def adjusted_rsquared(model: FittedModel) -> float:
 
     first, second = outcomes.total(sums)
     residual, overall = second - first**2 / rows
-    return float(1 - residual * (rows - 1) / (overall * model.df_resid)) if overall > 0 else math.nan
+    spread = overall * model.df_resid
+    return float(1 - residual * (rows - 1) / spread) if spread > 0 else math.nan
 
 
 @kept
