@@ -1,5 +1,6 @@
 """The errors and warnings that gamlab raises."""
 
+import contextlib
 import os
 import sys
 import warnings
@@ -9,7 +10,8 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import NamedTuple
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+#: The files whose lines are never the user's. A context manager is left through contextlib.
+_INTERNAL = (os.path.dirname(__file__) + os.sep, contextlib.__file__)
 
 
 class GamlabError(ValueError):
@@ -61,10 +63,19 @@ def diverted_warnings() -> Iterator[list[Notice]]:
         _diverted.reset(token)
 
 
+@contextmanager
+def distinct_warnings() -> Iterator[None]:
+    """Issue each warning once, at the end, however many fits gave it."""
+    with diverted_warnings() as notices:
+        yield
+    for notice in dict.fromkeys(notices):
+        warn(*notice)
+
+
 def user_frame() -> tuple[FrameType, int]:
     """The innermost frame outside gamlab, and how many calls above the caller it is."""
     frame, depth = sys._getframe(1), 0
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and frame.f_code.co_filename.startswith(_INTERNAL):
         frame, depth = frame.f_back, depth + 1
     return frame, depth
 

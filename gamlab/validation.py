@@ -18,7 +18,7 @@ from gamlab.data.rows import beside
 from gamlab.data.source import Table, as_partitions, column_names, read_column, select
 from gamlab.data.values import Labels, Tally
 from gamlab.design.variables import Training, learn_parsed
-from gamlab.errors import DataError, GamlabError, warn
+from gamlab.errors import DataError, GamlabError, distinct_warnings, warn
 from gamlab.fitting.settings import Settings
 from gamlab.formula.model import ParsedModel, parse_model
 from gamlab.formula.scope import caller_scope
@@ -108,14 +108,15 @@ def cross_validate(
     parsed = {label: parse_model(one, names, scope, reserved) for label, one in _labelled(formulas).items()}
     _require_one_response(parsed)
     arguments = {"weights": weights, "offset": offset, "missing": missing}
-    # This pass finds the usable rows and the names of the levels. Nothing else that it learns is used.
-    everything = {label: learn_parsed(one, table, **arguments) for label, one in parsed.items()}
-    source = _Source.of(table, list(parsed.values()), {"weights": weights, "offset": offset}, missing)
-    used = np.arange(len(source.index))
-    for training in everything.values():
-        used = used if (kept := training.positions()) is None else np.intersect1d(used, kept, True)
-    members = _members(folds, seed, table, len(source.index), used)
-    result = _summarize(list(parsed), _run(source, everything, settings, used, members), score)
+    with distinct_warnings():
+        # This pass finds the usable rows and the names of the levels. Nothing else that it learns is used.
+        everything = {label: learn_parsed(one, table, **arguments) for label, one in parsed.items()}
+        source = _Source.of(table, list(parsed.values()), {"weights": weights, "offset": offset}, missing)
+        used = np.arange(len(source.index))
+        for training in everything.values():
+            used = used if (kept := training.positions()) is None else np.intersect1d(used, kept, True)
+        members = _members(folds, seed, table, len(source.index), used)
+        result = _summarize(list(parsed), _run(source, everything, settings, used, members), score)
     return Validation(result)
 
 
