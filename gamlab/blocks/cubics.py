@@ -54,10 +54,11 @@ def tabulate(basis: Basis, breaks: Array) -> CubicTable:
         splines = _local_splines(breaks, nodes)
         transform, values = _spline_coefficients(splines, values), splines
     entries = values.shape[2]
-    cubics = np.zeros((pieces, RUN, RUN * run_count(entries)))
-    cubics[:, :, :entries] = _INTERPOLATE @ values
-    cubics /= np.vander(lengths, RUN, increasing=True)[:, :, None]
-    cubics = np.ascontiguousarray(cubics.reshape(pieces, RUN, -1, RUN).swapaxes(1, 2))
+    to_powers = _INTERPOLATE / np.stack([lengths**power for power in range(RUN)], axis=1)[:, :, None]
+    cubics = np.zeros((pieces, run_count(entries), RUN, RUN))
+    for run in range(run_count(entries)):
+        own = values[:, :, RUN * run : RUN * (run + 1)]
+        np.matmul(to_powers, own, out=cubics[:, run, :, : own.shape[2]])
     return CubicTable(np.array(breaks, dtype=float), _buckets(breaks), first, cubics, entries, transform)
 
 

@@ -98,14 +98,22 @@ def multiply(starts: Array, values: Array, origins: Array, vectors: Array) -> Ar
 
 
 @kernel
-def accumulate(starts: Array, values: Array, weights: Array, origins: Array, sums: Array) -> None:
-    """The transpose of `multiply`: add each weighted row to the vector at its origin."""
+def accumulate(starts: Array, values: Array, weights: Array, origins: Array, fixed: int, sums: Array) -> None:
+    """The transpose of `multiply`: add each weighted row to the vector at its origin.
+
+    The first `fixed` runs go to one place in all rows, so their sums stay in registers.
+    """
     runs, n = starts.shape
-    for i in range(n):
+    for r in range(fixed):
+        total = load(sums, starts[r, 0])
+        for i in range(n):
+            total = add_product(total, splat(weights[i]), load(values, 4 * (r * n + i)))
+        store(sums, starts[r, 0], total)
+    for i in range(n if fixed < runs else 0):
         origin = origins[i] if len(origins) else 0
         weight = splat(weights[i])
-        for r in range(runs):
-            at = origin + starts[r, i]
+        for r in range(fixed, runs):
+            at = origin + starts[np.uintp(r), i]
             store(sums, at, add_product(load(sums, at), weight, load(values, 4 * (r * n + i))))
 
 

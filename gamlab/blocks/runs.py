@@ -31,7 +31,7 @@ class RunRows(Rows):
 
     def transposed_times(self, values: Array) -> Array:
         sums = np.zeros(self.width)
-        kernels.accumulate(self.starts, self.values, _plain(values), _NO_ORIGINS, sums)
+        kernels.accumulate(self.starts, self.values, _plain(values), _NO_ORIGINS, self.fixed, sums)
         return sums
 
     def cross(self, other: Self, weights: Array) -> Array:
@@ -50,7 +50,7 @@ class RunRows(Rows):
 
     def group_sums(self, codes: Array, weights: Array, groups: int) -> Array:
         sums = np.zeros(groups * self.width)
-        kernels.accumulate(self.starts, self.values, _plain(weights), codes * self.width, sums)
+        kernels.accumulate(self.starts, self.values, _plain(weights), codes * self.width, 0, sums)
         return sums.reshape(groups, self.width)
 
     def group_times(self, codes: Array, table: Array) -> Array:

@@ -23,6 +23,9 @@ LARGE_ROWS = 5_000
 LARGE_WORK = 1e9
 #: Enough rows to hide Python's overhead, and few enough to stay in the cache.
 BLOCK_ROWS = 30_000
+#: Fewer rows do not repay the waking of a thread.
+THREAD_ROWS = 7_000
+#: The most numbers in one block, and in parametric columns that are stored rather than recomputed.
 BLOCK_ENTRIES = 4_000_000
 HELD_ENTRIES = 25_000_000
 
@@ -48,7 +51,7 @@ class Survey:
         self.frames = frames
         self.size = size = frames.total(len)
         self.is_large = size >= LARGE_ROWS
-        rows = min(BLOCK_ROWS, max(-(-size // CORES), LARGE_ROWS // 2)) if self.is_large else LARGE_ROWS
+        rows = min(BLOCK_ROWS, -(-size // min(max(size // THREAD_ROWS, 1), CORES)))
         self.chunks = frames.split(lambda frame: frame.chunks(rows))
         self._samples: dict[tuple[str, ...], Sample] = {}
         self._tables: dict[Margin, CubicTable] = {}
