@@ -124,7 +124,7 @@ def _summarize(rows: Rows) -> dict[str, tuple[str, Any]]:
 
 def _factor(name: str, kind: str, tally: Tally, categorical: bool) -> Column:
     if not tally.declared and not categorical and kind == "factor":
-        refuse_disguised(name, [level for level, count in tally.counts.items() if count])
+        refuse_disguised(name, list(tally.counts))
     with blaming(name):
         levels = tally.levels()
     warn_of_misspellings(name, levels)

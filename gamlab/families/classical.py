@@ -12,7 +12,7 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import DataError, GamlabError, warn
-from gamlab.families.base import Distribution, Family, Observations, learned
+from gamlab.families.base import Distribution, Family, Observations, learned, quietly
 from gamlab.families.exponential import ExponentialFamily, Means, Slope, normal_saturated
 from gamlab.families.links import LINKS, POWER_LINKS, PROBABILITY_LINKS
 from gamlab.families.response import describe_rows, read_numbers, refuse_rows, require_numbers, weighted_mean
@@ -20,6 +20,7 @@ from gamlab.families.special import (
     LOG_2PI,
     log_peak_probability,
     poisson_divergence,
+    positive_quantile,
     stirling_error,
     stirling_error_slopes,
 )
@@ -259,6 +260,12 @@ class InverseGaussian(PositiveFamily):
         from scipy import stats
 
         return stats.invgauss(self.mean(eta)[0] * scale / weights, scale=weights / scale)
+
+    @quietly
+    def quantile(self, p: Array | float, eta: Array, weights: Array, scale: float) -> Array:
+        # SciPy's search fails in long tails. Markov's inequality gives the bound.
+        bound = np.log(self.mean(eta)[0] / (1 - p))
+        return positive_quantile(self.distribution(eta, weights, scale).cdf, p, bound)
 
 
 def means_near(y: Array, link: str, typical_size: float) -> Array:

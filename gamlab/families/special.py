@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import special
@@ -115,3 +117,10 @@ def _odd_series(coefficients: Array, x: Array) -> Array:
         result += coefficient
     result *= x
     return result
+
+
+def positive_quantile(cdf: Callable[[Array], Array], p: Array | float, log_bound: Array) -> Array:
+    """The least positive value whose `cdf` reaches `p`, by bisecting its log below an upper bound."""
+    for width in 2.0 ** np.arange(7, -40, -1):
+        log_bound = log_bound - width * (cdf(np.exp(log_bound - width)) >= p)
+    return np.exp(log_bound)

@@ -8,7 +8,13 @@ import numpy as np
 from scipy import special
 
 from gamlab.arrays import Array
-from gamlab.families.special import LOG_2PI, log_peak_probability, poisson_divergence, stirling_error
+from gamlab.families.special import (
+    LOG_2PI,
+    log_peak_probability,
+    poisson_divergence,
+    positive_quantile,
+    stirling_error,
+)
 
 # The terms of the series form a bell. Taking every so many loses nothing while the stride is under
 # two thirds of its standard deviation, and then this many on each side reach nine standard deviations.
@@ -71,10 +77,8 @@ class CompoundPoisson:
         return np.minimum(total, 1) * (y >= 0)
 
     def ppf(self, p: Array) -> Array:
-        # Bisect in log(y), below the bound that Cantelli's inequality gives.
+        # Cantelli's inequality gives the bound.
         mean = self.rate * self.shape * self.amount_scale
         with np.errstate(divide="ignore"):
             high = np.log(mean * (1 + np.sqrt((1 + 1 / self.shape) / self.rate * p / (1 - p))))
-        for width in 2.0 ** np.arange(7, -32, -1):
-            high -= width * (self.cdf(np.exp(high - width)) >= p)
-        return np.where(p <= np.exp(-self.rate), 0, np.exp(high))
+        return np.where(p <= np.exp(-self.rate), 0, positive_quantile(self.cdf, p, high))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from numpy.linalg import LinAlgError
+
 from gamlab.blocks.survey import Survey
 from gamlab.design.build import build_design
 from gamlab.design.variables import Training
-from gamlab.errors import ConvergenceWarning, GamlabError, SeparationWarning, warn
+from gamlab.errors import ConvergenceWarning, DataError, GamlabError, SeparationWarning, warn
 from gamlab.fitting.fitted import FittedModel, RowCounts
 from gamlab.fitting.penalized import Estimates, PenalizedFit
 from gamlab.fitting.separation import leading_terms, separated_terms
@@ -43,11 +45,17 @@ def fit_model(training: Training, settings: Settings) -> FittedModel:
             select=settings.select,
             allow_tail=settings.method != "GCV.Cp",
         )
-        if is_backfitted:
-            estimates: Estimates = backfit(training, design, survey, family, settings, progress)
-        else:
-            fitter = PenalizedFit(design, survey, family, response, settings, progress)
-            estimates = fitter.estimates(fitter.search())
+        try:
+            if is_backfitted:
+                estimates: Estimates = backfit(training, design, survey, family, settings, progress)
+            else:
+                fitter = PenalizedFit(design, survey, family, response, settings, progress)
+                estimates = fitter.estimates(fitter.search())
+        except LinAlgError:
+            raise DataError(
+                f"The {survey.size:,} rows cannot tell the model's terms apart. Drop terms that overlap, "
+                "lower k, or add rows."
+            ) from None
         separated = separated_terms(*estimates)
     _warn_of_trouble(estimates, separated, settings, survey.size)
     counts = RowCounts(training.rows, training.dropped_missing, training.dropped_zero_weight)

@@ -13,7 +13,7 @@ from gamlab.data.frame import Variable
 from gamlab.design.build import without_columns
 from gamlab.design.design import Design
 from gamlab.errors import DataError
-from gamlab.families.base import Family
+from gamlab.families.base import Family, quietly
 from gamlab.fitting.coordinates import Coordinates, SmoothingParameters
 from gamlab.fitting.criteria import Criterion
 from gamlab.fitting.edges import has_open_edge
@@ -187,6 +187,7 @@ def fletcher_scale(pearson: float, skew: float, rows: int, edf: float) -> float:
     return max(pearson / max(rows - edf, 1e-8) / (1 + max(skew / rows, -0.9)), 1e-280)
 
 
+@quietly
 def _residual_sums(family: Family, outcome: Outcome, criterion: Criterion) -> tuple[float, float, float]:
     pearson, skew = family.pearson_sums(*outcome) if criterion.scale is None else (0.0, 0.0)
     return float(family.unit_deviance(*outcome).sum()), pearson, skew

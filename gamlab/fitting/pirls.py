@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from gamlab.arrays import Array
-from gamlab.errors import DataError, GamlabError
+from gamlab.errors import GamlabError
 from gamlab.families.base import Family
 from gamlab.fitting.penalties import Penalty
 from gamlab.fitting.problem import Expansion, Problem
@@ -21,13 +21,7 @@ _ROUNDING = 1e-13
 
 def first_point(problem: Problem, penalty: Penalty, gram: Bordered) -> Expansion:
     """Take one step from the family's starting values, and halve it towards a level fit until it is valid."""
-    try:
-        inverse = invert(penalty.added_to(gram))[0]
-    except np.linalg.LinAlgError:
-        raise DataError(
-            f"The {problem.size:,} rows cannot tell the model's terms apart. Drop terms that overlap, "
-            "lower k, or add rows."
-        ) from None
+    inverse = invert(penalty.added_to(gram))[0]
     coefficients = inverse @ problem.coordinates.inner_gradient(problem.first_target)
     point = problem.expand(coefficients, problem.family)
     point = point or valid_point(problem, problem.family, coefficients, inverse @ problem.level_target())

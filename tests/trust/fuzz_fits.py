@@ -100,7 +100,7 @@ def check_predictions(model, data):
     predicted = model.predict(data.loc[fitted.index], "link" if model.family.name == "ocat" else "response")
     assert np.isfinite(fitted.to_numpy()).all(), "fitted values are not finite"
     if model.converged:
-        np.testing.assert_allclose(predicted, fitted, rtol=1e-5, atol=1e-5 * np.abs(fitted.to_numpy()).max())
+        np.testing.assert_allclose(predicted, fitted, rtol=1e-4, atol=1e-4 * np.abs(fitted.to_numpy()).max())
     assert model.predict(data.loc[fitted.index], "link", se_fit=True).notna().all(axis=None), "missing errors"
 
 

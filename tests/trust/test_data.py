@@ -167,9 +167,10 @@ def test_spreadsheets_that_give_the_clean_fit(curve, data, edit):
         (lambda text: text.replace(",", ", "), ",", "str.strip"),
         (lambda text: text + "1,-,1,a\n1,?,1,a\n", ",", r"'x' holds numbers as text: '-', '\?'"),
         (lambda text: text + "Total,1,1,a\n", ",", "'y' holds numbers as text: 'Total'"),
+        (lambda text: text.replace("\n", "\nkg,m,m,\n", 1), ",", "numbers as text: '(kg|m)'"),
         (lambda text: "Survey of 2024,,,\n" + text, ",", "header="),
     ],
-    ids=["decimal commas", "semicolons", "padded header", "dashes", "total row", "title row"],
+    ids=["decimal commas", "semicolons", "padded header", "dashes", "total row", "units row", "title row"],
 )
 def test_spreadsheets_that_are_refused(curve, data, edit, separator, message):
     text = edit(data[["y", "x", "u", "g"]].to_csv(index=False, lineterminator="\n"))

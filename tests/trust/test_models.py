@@ -6,7 +6,7 @@ from pytest import approx
 
 import gamlab
 from gamlab import ConvergenceWarning, FormulaError, GamlabError, GamlabWarning
-from tests.trust.cases import both_algorithms, every_curve, fit, model_arguments, reloaded
+from tests.trust.cases import both_algorithms, every_curve, fit, gamlab_warnings, model_arguments, reloaded
 from tests.trust.doors import every_reader
 
 
@@ -57,6 +57,13 @@ def test_a_line_beside_its_smooth(curve, data):
     assert np.isnan(model.params["x"])
     assert model.df_resid == approx(expected.df_resid, abs=1e-3)
     assert model.fittedvalues.to_numpy() == approx(expected.fittedvalues.to_numpy(), abs=1e-4)
+
+
+@pytest.mark.parametrize("other", ["s(x)", "s(x, df=3)", "smooth(x, method='linear')"])
+def test_two_curves_of_one_covariate_do_not_drift_apart(data, other):
+    with gamlab_warnings():
+        model = gamlab.gam(f"y ~ {other} + smooth(x, method='lowess')", data)
+    assert model.predict(data, "terms").abs().max(axis=None) < 3 * data.y.std()
 
 
 @both_algorithms

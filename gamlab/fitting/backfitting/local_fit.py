@@ -57,6 +57,7 @@ class LocalFit:
         ]
         for term, line in zip(terms, self.lines, strict=True):
             linear.is_held |= linear.positions(line) & (not term.has_line)
+            term.shares_line = bool(fitter.coordinates.aliased[line].all())
         penalties = fitter.coordinates.penalties
         gram = fitter.coordinates.substitution.inner_gram(fitter.problem.first_gram)
         linear.penalty = penalties.at(penalties.search_range(gram)[1])

@@ -66,9 +66,12 @@ class LocalTerm:
         The covariates' means and standard deviations, and a row of z-scores for each.
     is_tuned : bool
         Whether the data choose the smoother's span, bandwidth or degrees of freedom.
+    shares_line : bool
+        Whether another term fits its line. It then leaves the line out, or the two would drift apart.
     """
 
     weighted: Weighted
+    shares_line = False
     _df: float | None
 
     def __init__(
@@ -137,7 +140,7 @@ class LocalTerm:
         self._weights, self._df = weights, None
         if not self.smoother.needs_tuning:
             self.weighted = self.smoother.weigh(weights)
-        if self.has_line:
+        if self.has_line or self.shares_line:
             shifted = self.standardized - (self.standardized @ weights / weights.sum())[:, None]
             weighted = shifted * weights
             self._slope_rows = np.linalg.pinv(weighted @ shifted.T, 1e-11, hermitian=True) @ weighted
@@ -154,7 +157,7 @@ class LocalTerm:
         self._partial, self._line = partial, np.zeros(1 + len(self.centre))
         self._line[0] = values.mean()
         values = values - self._line[0]
-        if self.has_line:
+        if self.has_line or self.shares_line:
             self._line[1:] = self._slope_rows @ values
             values -= np.dot(self._line[1:], self.standardized)
         return values

@@ -136,7 +136,7 @@ class LocalScoring:
             proposal, is_settled = self._backfit(tune, reduction)
             if not (self.history and (outside := self._outside(proposal)).any()):
                 break
-            self._brakes = self._brakes * np.where(outside, 3, 1)
+            self._brakes = np.minimum(self._brakes * np.where(outside, 3, 1), _WEIGHT_GROWTH**2)
         return proposal, is_settled
 
     def _outside(self, point: Point) -> Array:

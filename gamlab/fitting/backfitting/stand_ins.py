@@ -91,7 +91,7 @@ def line_of(term: LocalTerm) -> Smooth:
 def stand_in(term: LocalTerm) -> Smooth:
     """Centred columns that can take on the term's degrees of freedom, with one penalty unless a line."""
     sites, df = term.smoother.sites, term.variance_df
-    size = min(len(sites), int(2 * df + NO_DF) + 6 * sites.variables, MAX_COLUMNS)
+    size = min(len(sites), int(2 * df - NO_DF) + 6 * sites.variables, MAX_COLUMNS)
     if term.smoother.method in _PROJECTIONS and 0.5 < df < MAX_COLUMNS:
         basis, penalty, null_dimension = _projection(term)
     elif df < sites.variables + NO_DF or size < sites.variables + 2:
