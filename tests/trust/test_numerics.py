@@ -113,3 +113,13 @@ def test_a_curve_may_lie_along_the_edge(data, method, link):
     assert model.converged and model.fittedvalues.min() > 0
     assert model.fittedvalues[data.x > 0.85].max() < 0.2
     assert model.fittedvalues[data.x < 0.5].mean() == approx(data.y[data.x < 0.5].mean(), rel=0.05)
+
+
+@every_curve
+@pytest.mark.parametrize("seed", range(3))
+def test_an_identity_link_near_the_edge(curve, seed):
+    data = simulate(seed=seed)
+    data["y"] = np.random.default_rng(seed).poisson(3 * data.x**2)
+    model = fit(curve, data, "y ~ 1", family="poisson(link=identity)")
+    assert model.converged and model.fittedvalues.min() > 0
+    assert (model.fittedvalues - 3 * data.x**2).abs().mean() < 0.25

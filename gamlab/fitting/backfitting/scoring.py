@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gamlab.arrays import Array
+from gamlab.data.partitions import LocalPartitions
 from gamlab.errors import GamlabError
 from gamlab.families.base import Derivatives, Family, Observations
 from gamlab.fitting.backfitting.linear_part import LinearPart
 from gamlab.fitting.backfitting.local_terms import LocalTerm
 from gamlab.fitting.backfitting.sweeps import LEAST_DAMPING, Effort, settle
-from gamlab.fitting.edges import has_open_edge
+from gamlab.fitting.edges import Barrier, has_open_edge
 from gamlab.fitting.pirls import MAX_HALVINGS
 from gamlab.progress import Progress
 from gamlab.threads import parallel_map
@@ -30,7 +31,6 @@ _OVER_ROWS = Effort(sweeps=200, memory=5)
 _LEAST_WEIGHT = 1e-12
 #: Weights grow without bound at the edge of the means' range. Beyond this factor they would drown the others.
 _WEIGHT_GROWTH = 1e10
-_MAX_BRAKINGS = 6
 
 
 class Point(NamedTuple):
@@ -75,7 +75,8 @@ class LocalScoring:
         self.history: list[float] = []
         self.converged, self._progress = False, progress
         self.leftover: Array | float = 0.0
-        self._brakes: Array | float = 1.0
+        self._barrier = Barrier.of(family, LocalPartitions([observed])) if has_open_edge(family) else None
+        self._target = self._barrier.applied(observed) if self._barrier else observed
         total = family.start(observed)[0] - offset
         self.point = Point(
             np.zeros(len(linear.coordinates.source)), np.zeros((len(terms), len(total))), total
@@ -102,6 +103,9 @@ class LocalScoring:
         if tune and not (self.history or self.family.is_least_squares):
             self._iterate(tune=True, steps=1)  # the starting values give poor partial residuals
         self._iterate(tune, MAX_STEPS)
+        if self._barrier and not self._barrier.holds(self.family.mean(self.eta(self.point))):
+            self._barrier, self._target = None, self.observed
+            self._iterate(False, MAX_STEPS)
         return self._squares(self.point.total - first.total) / self._scale
 
     def _iterate(self, tune: bool, steps: int) -> None:
@@ -124,30 +128,17 @@ class LocalScoring:
             last_move, last_size = move, size
 
     def _propose(self, at: Derivatives, tune: bool, reduction: float) -> tuple[Point, bool]:
-        """Backfit at new weights. Rows whose means would leave their range are weighted up, to hold them in.
-
-        Halving alone would let one such row stall the steps of all the others.
-        """
+        """Backfit at new weights. Newton's see a barrier, where Fisher's would step across it."""
         if self._progress:
             self._progress.update()
-        weights = self.family.scoring_weights(self.observed, self.eta(self.point))[0, 0]
-        for _ in range(_MAX_BRAKINGS):
-            self._weigh(self._bounded(weights * self._brakes), at)
-            proposal, is_settled = self._backfit(tune, reduction)
-            if not (self.history and (outside := self._outside(proposal)).any()):
-                break
-            self._brakes = np.minimum(self._brakes * np.where(outside, 3, 1), _WEIGHT_GROWTH**2)
-        return proposal, is_settled
-
-    def _outside(self, point: Point) -> Array:
-        """The rows whose means have passed an edge that the likelihood itself does not guard."""
-        if not has_open_edge(self.family):
-            return np.zeros(1, dtype=bool)
-        eta = self.eta(point)
-        return eta[0] <= 0 if self.family.link == "sqrt" else ~(self.family.variance(eta) > 0)
+        weights = self.family.scoring_weights(self._target, self.eta(self.point))[0, 0]
+        if self._barrier:
+            weights = np.maximum(weights, at.hessian[0, 0] * (self._target.y != self.observed.y))
+        self._weigh(self._bounded(weights), at)
+        return self._backfit(tune, reduction)
 
     def _derivatives(self, point: Point) -> Derivatives:
-        return self.family.derivatives(self.observed, self.eta(point))
+        return self.family.derivatives(self._target, self.eta(point))
 
     def _bounded(self, weights: Array) -> Array:
         return np.clip(weights, _LEAST_WEIGHT * min(weights.mean(), self._heaviest), self._heaviest)
@@ -167,7 +158,7 @@ class LocalScoring:
         # The floor is the rounding error of a perfect fit.
         self._scale = max(scale, 1e-16 * self._squares(self.response) / rows, 1e-280)
         is_linear = all(term.smoother.is_linear for term in self.terms)
-        least = EDGE_TOLERANCE * np.ndim(self._brakes) if is_linear else NONLINEAR_TOLERANCE
+        least = EDGE_TOLERANCE * bool(self._barrier) if is_linear else NONLINEAR_TOLERANCE
         self._tolerance = self._scale * max(TOLERANCE * rows, least)
 
     def _backfit(self, tune: bool, reduction: float) -> tuple[Point, bool]:
