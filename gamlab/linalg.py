@@ -15,6 +15,8 @@ from scipy.linalg import lapack
 from gamlab.arrays import Array
 
 _NO_TAIL = np.empty(0)
+#: Workspace for each column of a QR decomposition. SciPy's default is too small for the blocked algorithm.
+QR_BLOCK = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +155,7 @@ def eigen(matrix: Array) -> tuple[Array, Array]:
 def triangle(rows: Array) -> Array:
     """The square R factor of a QR decomposition, padded with zeros where rows are few."""
     width = rows.shape[1]
-    factor = np.triu(lapack.dgeqrf(rows)[0][:width]) if len(rows) else rows
+    factor = np.triu(lapack.dgeqrf(rows, QR_BLOCK * max(width, 1))[0][:width]) if len(rows) else rows
     return factor if len(factor) == width else np.pad(factor, ((0, width - len(factor)), (0, 0)))
 
 

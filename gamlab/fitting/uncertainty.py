@@ -9,7 +9,7 @@ from gamlab.arrays import Array
 from gamlab.fitting.criteria import Evaluation, add_to_diagonal
 from gamlab.fitting.newton import FLAT
 from gamlab.fitting.penalties import Penalty
-from gamlab.linalg import Bordered, Covariance, Substitution, eigen, row_squares
+from gamlab.linalg import QR_BLOCK, Bordered, Covariance, Substitution, eigen, row_squares
 
 #: mgcv's prior precision on the log smoothing parameters, in the second-order term of the correction.
 _PRIOR_PRECISION = 0.1
@@ -68,8 +68,9 @@ def trace_of_product(covariance: Covariance, gram: Bordered) -> float:
 def _triangular(inverse: Covariance, coordinates: Substitution) -> Covariance:
     """The same covariance with a root that is upper triangular in mgcv's coefficients, as it asks."""
     flipped = coordinates.outer(inverse.root[: inverse.head])[::-1].T
-    reflectors, scales, *_ = lapack.dgeqrf(flipped)
-    rotation = lapack.dorgqr(reflectors[:, : len(flipped)], scales)[0]
+    workspace = QR_BLOCK * max(flipped.shape)
+    reflectors, scales, *_ = lapack.dgeqrf(flipped, workspace)
+    rotation = lapack.dorgqr(reflectors[:, : len(flipped)], scales, workspace)[0]
     return Covariance(inverse.root @ rotation[:, ::-1], inverse.tail)
 
 

@@ -106,7 +106,7 @@ def test_any_text_ends_in_a_model_or_a_clear_error(text, data):
 
 
 #: Seeds with means at the edge, no residual degrees of freedom, or extreme intervals and tests.
-FOUND = [58, 118, 267, 270, 541, 589, 674, 698, 832, 1153, 1523, 1877, 1895, 2104]
+FOUND = [58, 118, 267, 270, 541, 589, 674, 698, 832, 1153, 1523, 1877, 1895, 2104, 10549]
 
 
 @pytest.mark.parametrize("seed", [*range(20), *FOUND])

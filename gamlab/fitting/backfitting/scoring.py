@@ -141,7 +141,8 @@ class LocalScoring:
         return self.family.derivatives(self._target, self.eta(point))
 
     def _bounded(self, weights: Array) -> Array:
-        return np.clip(weights, _LEAST_WEIGHT * min(weights.mean(), self._heaviest), self._heaviest)
+        typical = np.clip(weights.mean(), 1e-100 * self._heaviest, self._heaviest)
+        return np.clip(weights, _LEAST_WEIGHT * typical, self._heaviest)
 
     def _squares(self, values: Array) -> float:
         return float((self.weights * values) @ values)
