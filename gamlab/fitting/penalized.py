@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from gamlab.arrays import Array
 from gamlab.blocks.survey import Survey
 from gamlab.data.frame import Variable
+from gamlab.data.partitions import Partitions
 from gamlab.design.build import without_columns
 from gamlab.design.design import Design
 from gamlab.errors import DataError
@@ -21,6 +23,7 @@ from gamlab.fitting.fitted import Fit, TrainingRows
 from gamlab.fitting.problem import Outcome, Problem
 from gamlab.fitting.selection import Optimum, Selection
 from gamlab.fitting.settings import Settings
+from gamlab.fitting.stepping import Stepper
 from gamlab.fitting.uncertainty import (
     corrected_covariance,
     degrees_of_freedom,
@@ -84,11 +87,11 @@ class PenalizedFit:
                 "leaves nothing to estimate the scale from. Drop terms, or add rows."
             )
         gram = self.problem.use(self.coordinates.substitution)
-        self.selection = Selection(self.problem, penalties, self.criterion, gram)
+        self.steps = Stepper(self.problem, penalties, self.criterion, gram)
+        self.selection = Selection(self.steps)
 
-    def search(self, start: SmoothingParameters | None = None) -> Optimum:
-        """Find the optimum, from the smoothing parameters of a similar fit if there is one."""
-        rho = None if start is None else np.log(start.values[self.smoothing.is_free])
+    def search(self, rho: Array | None = None) -> Optimum:
+        """Find the optimum, from the log smoothing parameters of a similar fit if there is one."""
         return self._search_inside(rho) if has_open_edge(self.problem.family) else self.selection.run(rho)
 
     def _search_inside(self, rho: Array | None) -> Optimum:
@@ -112,15 +115,9 @@ class PenalizedFit:
             optimum = self.selection.polished(optimum)
         curvature = full_curvature(optimum.best) if criterion.is_likelihood else np.empty((0, 0))
         best, count = optimum.best, self.coordinates.penalties.count
-        coefficients, penalty = best.solution.coefficients, best.solution.penalty
+        penalty = best.solution.penalty
         family = self.problem.family.with_free_params(best.x[count:])
-        outcomes = self.problem.outcomes(coefficients)
-        deviance, *pearson = outcomes.total(lambda outcome: _residual_sums(family, outcome, criterion))
-        if not (np.isfinite(deviance) and optimum.converged) or optimum.state.point.on_boundary:
-            # The last step was predicted, not tried, and near the boundary it may cross.
-            coefficients = optimum.state.point.coefficients
-            outcomes = self.problem.outcomes(coefficients)
-            deviance, *pearson = outcomes.total(lambda outcome: _residual_sums(family, outcome, criterion))
+        coefficients, outcomes, (deviance, pearson, skew) = self._final(optimum, family)
         information = self.problem.working_gram(coefficients, family)
         gram = substitution.inner_gram(information)
         try:
@@ -130,7 +127,7 @@ class PenalizedFit:
         edf, edf1 = degrees_of_freedom(inverse, penalty)
         scale = criterion.scale or best.scale
         if criterion.scale is None and not family.reports_criterion_scale:
-            scale = fletcher_scale(pearson[0], pearson[1], criterion.rows, edf.sum())
+            scale = fletcher_scale(pearson, skew, criterion.rows, edf.sum())
         corrected, corrected_df = None, edf.sum()
         if criterion.is_likelihood and count:
             corrected = corrected_covariance(
@@ -162,6 +159,20 @@ class PenalizedFit:
         )
         return Estimates(self.design, fit, TrainingRows(self._frames, outcomes))
 
+    def _final(
+        self, optimum: Optimum, family: Family
+    ) -> tuple[Array, Partitions[Outcome], tuple[float, ...]]:
+        """The final coefficients, their outcomes, and the sums of `_residual_sums`."""
+        tried, predicted = optimum.state.point.coefficients, optimum.best.solution.coefficients
+        # The last step was predicted, not tried, and near the edge of the means' range it may cross.
+        is_safe = optimum.converged and not optimum.state.point.on_boundary
+        for coefficients in (predicted, tried) if is_safe else (tried,):
+            outcomes = self.problem.outcomes(coefficients)
+            sums = outcomes.total(partial(_residual_sums, family, self.criterion))
+            if np.isfinite(sums[0]):
+                break
+        return coefficients, outcomes, sums
+
     def _needs_exact_curvature(self, optimum: Optimum) -> bool:
         is_bent = not self.problem.family.is_least_squares and not optimum.state.point.on_boundary
         is_small = self.criterion.rows < EXACT_CURVATURE_ROWS * self.design.head
@@ -188,6 +199,7 @@ def fletcher_scale(pearson: float, skew: float, rows: int, edf: float) -> float:
 
 
 @quietly
-def _residual_sums(family: Family, outcome: Outcome, criterion: Criterion) -> tuple[float, float, float]:
+def _residual_sums(family: Family, criterion: Criterion, outcome: Outcome) -> tuple[float, float, float]:
+    """The deviance and, if the scale is unknown, the sums behind its estimate."""
     pearson, skew = family.pearson_sums(*outcome) if criterion.scale is None else (0.0, 0.0)
     return float(family.unit_deviance(*outcome).sum()), pearson, skew

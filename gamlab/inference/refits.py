@@ -20,7 +20,7 @@ from gamlab.families.response import prior_weights
 from gamlab.fitting.coordinates import Coordinates, SmoothingParameters
 from gamlab.fitting.criteria import Saturated
 from gamlab.fitting.fitted import FittedModel
-from gamlab.fitting.nearby import NearbySelection
+from gamlab.fitting.nearby import nearby_optimum
 from gamlab.fitting.penalized import PenalizedFit
 from gamlab.fitting.separation import separated_terms
 from gamlab.inference.estimability import NullSpace
@@ -70,15 +70,12 @@ class PenalizedRefit:
         if isinstance(family, CategoricalFamily):
             family.validate(survey.frames, model.response)
         fitter = PenalizedFit(design, survey, family, model.response, self._settings)
-        problem, coordinates = fitter.problem, fitter.coordinates
+        coordinates = fitter.coordinates
         is_alike = fitter.design is model.design and (coordinates.aliased == self._aliased).all()
-        gram = problem.use(coordinates.substitution)
-        search = NearbySelection(problem, coordinates.penalties, fitter.criterion, gram)
-        if self._saturated:
-            search.assume(self._saturated)
-        optimum = search.near(self._rho, self._start if is_alike else None, model.fit.scale)
+        fitter.steps.saturated = self._saturated
+        optimum = nearby_optimum(fitter.steps, self._rho, self._start if is_alike else None, model.fit.scale)
         if optimum is None:
-            optimum = search.run(self._rho)
+            optimum = fitter.search(self._rho)
             separated = separated_terms(*fitter.estimates(optimum)) if family.is_discrete else ()
             refuse_failure(model, optimum.converged, separated)
         coefficients = fitter.coefficients(optimum)

@@ -68,7 +68,7 @@ def _intercept_deviance(model: FittedModel, intercept: ParametricTerm) -> float:
     )
     with single_blas:
         fitter = PenalizedFit(design, survey, family, model.response, Settings(family))
-        outcomes = fitter.problem.outcomes(fitter.selection.at_fixed_family().coefficients)
+        outcomes = fitter.problem.outcomes(fitter.steps.at_fixed_family().coefficients)
     return float(outcomes.total(lambda outcome: family.unit_deviance(*outcome).sum()))
 
 

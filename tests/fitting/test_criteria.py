@@ -37,7 +37,7 @@ def state_near_optimum(formula, family, method):
     fitter = PenalizedFit(
         design, survey, settings.family.prepare(training.frames, response), response, settings
     )
-    search, state = fitter.selection, fitter.search().state
+    search, state = fitter.steps, fitter.search().state
     count = search.penalties.count
     x = np.concatenate([search.penalties.search_range(state.point.hessian)[1], state.here.x[count:] + 0.05])
     state = search.refreshed(state.local(x), state)
