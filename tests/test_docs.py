@@ -12,6 +12,8 @@ from matplotlib import pyplot
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+FIRST_FIT = ROOT / "docs/examples/first_fit.py"
+DRAWING_SCRIPTS = sorted(set(FIRST_FIT.parent.glob("*.py")) - {FIRST_FIT})
 HAS_R = shutil.which(os.environ.get("RSCRIPT", "Rscript")) is not None
 
 
@@ -44,7 +46,7 @@ def test_page_runs_without_a_numerical_warning(page, recwarn):
     assert not [str(warning.message) for warning in recwarn if warning.category is RuntimeWarning]
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "docs/examples").glob("*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("script", DRAWING_SCRIPTS, ids=lambda path: path.name)
 def test_example_draws_pictures_that_the_manual_holds(script, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", [str(script), str(tmp_path)])
     runpy.run_path(str(script), run_name="__main__")
@@ -53,5 +55,5 @@ def test_example_draws_pictures_that_the_manual_holds(script, tmp_path, monkeypa
 
 
 def test_readme_shows_the_real_summary(capsys):
-    run_page(PAGES[0])
-    assert blocks(PAGES[0], "text")[0] in capsys.readouterr().out
+    runpy.run_path(str(FIRST_FIT))
+    assert blocks(PAGES[0], "text")[0] == capsys.readouterr().out

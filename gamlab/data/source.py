@@ -168,7 +168,7 @@ def _from_polars(column: Any) -> Any:
     if kind not in ("String", "Categorical", "Enum"):
         return column.to_numpy()
     levels = column.dtype.categories if kind == "Enum" else column.drop_nulls().unique().cast(str).sort()
-    codes = column.cast(str).replace_strict(levels, range(len(levels)), default=-1).to_numpy()
+    codes = column.cast(str).replace_strict(levels, list(range(len(levels))), default=-1).to_numpy()
     if kind == "String":
         return pd.Series(np.array([*levels, None], dtype=object)[codes], dtype=object)
     return pd.Categorical.from_codes(codes.astype(np.intp), levels.to_list())

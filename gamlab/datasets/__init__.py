@@ -17,8 +17,8 @@ def auto() -> pd.DataFrame:
     Returns
     -------
     pandas.DataFrame
-        ``mpg``, ``cylinders``, ``displacement``, ``horsepower``, ``weight`` (pounds), ``acceleration`` (seconds to
-        60 mph), ``year``, and ``origin`` (1 America, 2 Europe, 3 Japan).
+        ``mpg``, ``cylinders``, ``displacement``, ``horsepower``, ``weight`` (pounds), ``acceleration``
+        (seconds to 60 mph), ``year``, and ``origin`` (1 America, 2 Europe, 3 Japan).
     """
     with resources.files(__name__).joinpath("auto.csv").open() as file:
         return pd.read_csv(file)
@@ -35,9 +35,10 @@ def housing(rows: int = 600, seed: int = 0) -> pd.DataFrame:
     Returns
     -------
     pandas.DataFrame
-        ``y``, the price in thousands; ``area`` in square metres; ``zone`` (centre, inner or outer); ``age`` in
-        years, which lowers the price until houses become historic; ``x``, the kilometres to a motorway, whose
-        effect differs by ``group`` (a or b); and ``rooms``, which follows the area and has no effect of its own.
+        ``y``, the price in thousands; ``area`` in square metres; ``zone`` (centre, inner or outer);
+        ``age`` in years, which lowers the price until houses become historic; ``x``, the kilometres to a
+        motorway, whose effect differs by ``group`` (a or b); and ``rooms``, which follows the area and has
+        no effect of its own.
     """
     # NumPy promises that this generator's stream never changes, so the printed examples stay true.
     rng = np.random.RandomState(seed)

@@ -112,9 +112,8 @@ class Draft:
     def column_means(self, setting: Setting) -> Array:
         if self.means is not None:
             return self.apply(self.means)
-        return self.apply(
-            sum(setting.survey.means(Component(own)) for own in self.margins) / len(self.margins)
-        )
+        means = [setting.survey.means(Component(own)) for own in self.margins]
+        return self.apply(reduce(add, means) / len(means))
 
     def constrained(self, constraint: Array) -> Draft:
         """Keep the coefficients orthogonal to `constraint`, spanned by its Householder reflector as in R."""

@@ -36,12 +36,17 @@ def test_links_invert_and_differentiate(link):
         ("logit", stats.logistic, 200),
         ("probit", stats.norm, 20),
         ("cloglog", stats.gumbel_l, 5),
-        ("cauchit", stats.cauchy, 1e12),
     ],
 )
 def test_both_tails_keep_their_digits(link, latent, far):
     eta = np.array([-far, 0.0, far])
     assert_allclose(LINKS[link].tails(eta), [latent.cdf(eta), latent.sf(eta)], rtol=1e-12)
+
+
+def test_cauchit_tails_keep_their_digits():
+    far = 1 / (np.pi * 1e12)
+    tails = LINKS["cauchit"].tails(np.array([-1e12, 0, 1e12]))
+    assert_allclose(tails, [[far, 0.5, 1 - far], [1 - far, 0.5, far]], rtol=1e-12)
 
 
 @pytest.mark.parametrize("link", PROBABILITY_LINKS)

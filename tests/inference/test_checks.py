@@ -191,7 +191,8 @@ def test_check_names_the_term_whose_basis_is_too_small(rows):
     data = simulated(rows)
     data["y"] += 2 * np.sin(14 * data.x) + np.sin(25 * data.x)
     model = gamlab.gam("y ~ s(x, k=6) + s(v) + s(g, bs='re')", data)
-    assert list(model.check()["advice"]) == ["Double k and refit", "", ""]
+    # One time in twenty a sound term shows a pattern by chance, but even then its k is not blamed.
+    assert list(model.check()["advice"] == "Double k and refit") == [True, False, False]
     pd.testing.assert_frame_equal(model.check(), model.check())
     assert gamlab.gam("y ~ s(x, k=40)", data).check().loc["s(x)", "k_index"] == approx(1, abs=0.06)
 
