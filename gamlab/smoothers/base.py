@@ -11,11 +11,7 @@ Work is split by how often it changes::
 x must be finite and the weights positive: drop other rows first, since they would count in a span.
 
 A linear smoother has the matrix S = E A Eᵀ W, where E maps sites (distinct values of x) to rows and W holds
-the weights. Subclasses supply only A. Its diagonal, S_ii / w_i, is also the *unit variance* of the fit: the
-variance when a response of weight w has variance 1 / w. That is the form of R's gam package. It is exact
-for projections and running means, is the Bayesian variance for a smoothing spline, and for tapered kernels
-lies a little above the sum of squared weights, which leaves room for bias. Interpolated kernel and knn
-surfaces interpolate the variances at their vertices instead, which is a little larger than their diagonal.
+the weights. Subclasses supply only products with A, and its diagonal, which gives the trace of S.
 """
 
 from abc import ABC, abstractmethod
@@ -39,9 +35,6 @@ class Curve(Protocol):
 
     def predict(self, x: Array) -> Array:
         """The fit, continued beyond the data as a line or a constant."""
-
-    def variance(self, x: Array) -> Array:
-        """The unit variance of the fit."""
 
 
 class Weighted(ABC):
@@ -82,19 +75,10 @@ class Weighted(ABC):
         """Both `apply` and `freeze`, sharing their work."""
         return self.apply(y), self.freeze(y)
 
-    @cached_property
-    def _diagonal(self) -> Array:
-        return self.diagonal()
-
-    @property
-    def leverage(self) -> Array:
-        """The diagonal of the smoother matrix, by row."""
-        return self.weights * self._diagonal[self.sites.codes]
-
     @property
     def trace(self) -> float:
         """The trace of the smoother matrix: its degrees of freedom, the constant included."""
-        return float(self.mass @ self._diagonal)
+        return float(self.mass @ self.diagonal())
 
 
 class Linear(Weighted):
@@ -108,16 +92,8 @@ class Linear(Weighted):
     def curve(self, totals: Array) -> Curve:
         """The curve for these weighted totals of the response."""
 
-    def multiply_transposed(self, values: Array) -> Array:
-        """Aᵀ times a vector over the sites. Least-squares smoothers have a symmetric A."""
-        return self.multiply(values)
-
     def apply(self, y: Array) -> Array:
         return self.multiply(self.sites.total(self.weights * y)).take(self.sites.codes)
-
-    def transpose(self, values: Array) -> Array:
-        """Sᵀ times a vector over the rows."""
-        return self.weights * self.multiply_transposed(self.sites.total(values)).take(self.sites.codes)
 
     def freeze(self, y: Array) -> Curve:
         return self.curve(self.sites.total(self.weights * y))
@@ -231,7 +207,7 @@ class GCV:
     def __init__(self, sites: Sites, y: Array, weights: Array) -> None:
         if sites.variables == 1 and len(sites) > TUNING_SITES:
             sites = sites.coarsened(TUNING_SITES)
-        self.sites = Sites(sites.points, sites.counts, np.arange(len(sites)))
+        self.sites = sites.collapsed()
         self.mass, self.totals = sites.total(weights), sites.total(weights * y)
         self.means = self.totals / self.mass
         # The small floor makes exact fits tie, so that rounding does not choose among them.

@@ -37,13 +37,6 @@ def box_moments(x: Array, values: Array, centres: Array, start: Array, stop: Arr
     return sums
 
 
-def transposed_windows(start: Array, stop: Array, size: int) -> tuple[Array, Array]:
-    """For each of `size` points, the range of sliding windows that hold it."""
-    return np.cumsum(np.bincount(stop, minlength=size))[:size], np.cumsum(np.bincount(start, minlength=size))[
-        :size
-    ]
-
-
 class KernelSums:
     """Sums of values × profile(|x − target|), for sorted x and targets measured in bandwidths."""
 

@@ -9,7 +9,7 @@ from gamlab.arrays import Array
 from gamlab.smoothers.base import Curve, Linear
 from gamlab.smoothers.cells import Cells
 from gamlab.smoothers.kernels import profile
-from gamlab.smoothers.sites import Sites, as_columns
+from gamlab.smoothers.sites import Sites, as_columns, repeat_rows
 from gamlab.smoothers.windows import Neighbourhood, invert_grams, monomials
 
 
@@ -27,24 +27,18 @@ class LocalCurve(ABC):
     high: Array
 
     def predict(self, x: Array) -> Array:
-        return self._evaluate(x, variance=False)
-
-    def variance(self, x: Array) -> Array:
-        return np.maximum(self._evaluate(x, variance=True), 0)
-
-    def _evaluate(self, x: Array, variance: bool) -> Array:
         points = (as_columns(x) - self.origin) / self.scale
         if not len(points):
             return np.empty(0)
         inside = np.clip(points, self.low, self.high)
-        level, *slopes = self._inside(inside, variance)
+        level, *slopes = self._inside(inside)
         for slope, step in zip(slopes, (points - inside).T, strict=False):
-            level = level + slope * (step**2 if variance else step)
+            level = level + slope * step
         return level
 
     @abstractmethod
-    def _inside(self, points: Array, variance: bool) -> Array:
-        """Rows of the fit and of its slope in each variable, or of their unit variances."""
+    def _inside(self, points: Array) -> Array:
+        """Rows of the fit and of its slope in each variable."""
 
 
 @dataclass(frozen=True)
@@ -56,62 +50,40 @@ class DirectCurve(LocalCurve):
     mass: Array
     totals: Array
 
-    def _inside(self, points: Array, variance: bool) -> Array:
+    def _inside(self, points: Array) -> Array:
         targets = Sites.of(points)
         # Blocks bound the memory of explicit neighbourhoods.
         blocks = np.array_split(targets.points, 1 if targets.variables == 1 else len(targets) // 1000 + 1)
-        return np.hstack([self._fit(block, variance) for block in blocks])[:, targets.codes]
+        return np.hstack([self._fit(block) for block in blocks])[:, targets.codes]
 
-    def _fit(self, targets: Array, variance: bool) -> Array:
+    def _fit(self, targets: Array) -> Array:
         windows = self.rule.windows(self.points, self.counts, targets)
         gram = windows.gram(self.mass)
         inverse = invert_grams(gram)
         size = 1 + targets.shape[1] * (self.rule.degree > 0)
-        if variance:
-            fit = _per_unit(np.einsum("iit->it", inverse)[:size], windows.radii**2)
-        else:
-            fit = _per_unit(
-                np.einsum("ijt,jt->it", inverse[:size], windows.moments(self.totals)), windows.radii
-            )
+        fit = _per_unit(np.einsum("ijt,jt->it", inverse[:size], windows.moments(self.totals)), windows.radii)
         empty = gram[0, 0] <= 0
         if empty.any():
             from scipy.spatial import KDTree
 
-            fit[:, empty] = self._inside(self.points[KDTree(self.points).query(targets[empty])[1]], variance)
+            fit[:, empty] = self._inside(self.points[KDTree(self.points).query(targets[empty])[1]])
         return fit
 
 
 @dataclass(frozen=True)
 class VertexCurve(LocalCurve):
-    """Interpolates the values and slopes in `fits`. Each vertex keeps its radius and inverse Gram rows."""
+    """Interpolates the values and slopes that `fits` holds for each vertex."""
 
     cells: Cells
-    centres: Array
-    radii: Array
-    inverse: Array
     fits: Array
 
-    def _inside(self, points: Array, variance: bool) -> Array:
-        at_vertices = _per_unit(np.einsum("iit->it", self.inverse[:, : len(self.fits)]), self.radii**2)
-        at_vertices = at_vertices if variance else self.fits
+    def _inside(self, points: Array) -> Array:
         result = np.zeros((len(self.fits), len(points)))
         for vertex, component, weight in self.cells.pieces(points, self.rule.degree > 0):
             if component == 0:
-                result[1:] += weight * at_vertices[1:].take(vertex, axis=1)
-            if variance and self.rule.degree:
-                result[0] += weight * self.influence(points, vertex, component)
-            else:
-                result[0] += weight * at_vertices[component][vertex]
+                result[1:] += weight * self.fits[1:].take(vertex, axis=1)
+            result[0] += weight * self.fits[component].take(vertex)
         return result
-
-    def influence(self, points: Array, vertex: Array, component: int) -> Array:
-        """How much a unit of weighted response at each point moves one component at its vertex."""
-        radii = self.radii[vertex]
-        offsets = (points.T - self.centres.T.take(vertex, axis=1)) / radii
-        kernel = profile(self.rule.kernel, np.sqrt(np.einsum("vp,vp->p", offsets, offsets)))
-        rows = self.inverse[component].take(vertex, axis=1)
-        change = kernel * np.einsum("jp,jp->p", rows, monomials(offsets, self.rule.degree))
-        return change / radii if component else change
 
 
 def _per_unit(components: Array, radii: Array) -> Array:
@@ -131,7 +103,7 @@ class Layout:
         self.points = self.centres = (sites.points - self.origin) / scale
         self.cells = None
         if capacity is not None:
-            self.cells = Cells.of(Sites(self.points, sites.counts, sites.codes).repeated(), capacity)
+            self.cells = Cells.of(repeat_rows(self.points, sites.counts), capacity)
             self.interpolant = self.cells.matrix(self.points, rule.degree > 0)
             self.centres = self.cells.vertices if rule.rows else self._within_reach(self.cells.vertices)
         self.windows = rule.windows(self.points, sites.counts, self.centres)
@@ -160,9 +132,6 @@ class DirectFit(Linear):
     def multiply(self, totals: Array) -> Array:
         return np.einsum("jt,jt->t", self.first_row, self.layout.windows.moments(totals))
 
-    def multiply_transposed(self, values: Array) -> Array:
-        return self.layout.windows.spread(self.first_row * values)
-
     def diagonal(self) -> Array:
         return self.first_row[0]
 
@@ -176,8 +145,8 @@ class VertexFit(Linear):
         super().__init__(layout.sites, weights)
         self.layout, self.cells = layout, cells
         components = 1 + self.sites.variables * (layout.rule.degree > 0)
-        self.inverse = invert_grams(layout.windows.gram(self.mass))[:components]
-        self.rows = _per_unit(self.inverse, layout.windows.radii)
+        inverse = invert_grams(layout.windows.gram(self.mass))
+        self.rows = _per_unit(inverse[:components], layout.windows.radii)
 
     def _fits(self, totals: Array) -> Array:
         return np.einsum("ijt,jt->it", self.rows, self.layout.windows.moments(totals))
@@ -185,22 +154,23 @@ class VertexFit(Linear):
     def multiply(self, totals: Array) -> Array:
         return self.layout.interpolant @ self._fits(totals).ravel()
 
-    def multiply_transposed(self, values: Array) -> Array:
-        at_vertices = (self.layout.interpolant.T @ values).reshape(len(self.rows), -1)
-        return self.layout.windows.spread(np.einsum("ijt,it->jt", self.rows, at_vertices))
-
     def diagonal(self) -> Array:
-        curve, diagonal = self.curve(self.mass), np.zeros(len(self.sites))
+        rule, diagonal = self.layout.rule, np.zeros(len(self.sites))
         # Blocks keep the many temporaries in cache.
         for start in range(0, len(diagonal), 16384):
             points, out = self.layout.points[start : start + 16384], diagonal[start : start + 16384]
-            for vertex, component, weight in self.cells.pieces(points, self.layout.rule.degree > 0):
-                out += weight * curve.influence(points, vertex, component)
+            for vertex, component, weight in self.cells.pieces(points, rule.degree > 0):
+                if component == 0:  # each vertex comes first with its value, and then with its slopes
+                    moments = self._unit_moments(points, vertex)
+                out += weight * np.einsum("jp,jp->p", self.rows[component].take(vertex, axis=1), moments)
         return diagonal
 
-    def curve(self, totals: Array) -> VertexCurve:
+    def _unit_moments(self, points: Array, vertex: Array) -> Array:
+        """What a unit of weighted response at each point adds to the moments at its vertex."""
         layout = self.layout
-        frame = layout.frame(self.cells.vertices)
-        return VertexCurve(
-            *frame, self.cells, layout.centres, layout.windows.radii, self.inverse, self._fits(totals)
-        )
+        offsets = (points.T - layout.centres.T.take(vertex, axis=1)) / layout.windows.radii.take(vertex)
+        kernel = profile(layout.rule.kernel, np.sqrt(np.einsum("vp,vp->p", offsets, offsets)))
+        return kernel * monomials(offsets, layout.rule.degree)
+
+    def curve(self, totals: Array) -> Curve:
+        return VertexCurve(*self.layout.frame(self.cells.vertices), self.cells, self._fits(totals))

@@ -10,6 +10,19 @@ GAUSS_REACH = 7.5
 
 
 @njit(nogil=True, cache=True)
+def count_below(x: Array, limits: Array, inclusive: bool) -> Array:
+    """`numpy.searchsorted` in linear time, for limits that are sorted or nearly so."""
+    counts, count = np.empty(len(limits), np.intp), 0
+    for i, limit in enumerate(limits):
+        while count < len(x) and (x[count] <= limit if inclusive else x[count] < limit):
+            count += 1
+        while count > 0 and (x[count - 1] > limit if inclusive else x[count - 1] >= limit):
+            count -= 1
+        counts[i] = count
+    return counts
+
+
+@njit(nogil=True, cache=True)
 def box_moments(x: Array, v: Array, centres: Array, start: Array, stop: Array, sums: Array) -> None:
     """Set sums[k, i] to the sum of v (x − centre)^k over window i, for up to three powers.
 
@@ -64,23 +77,6 @@ def tricube_moments(
                 s2, s3, s4 = s2 + term, s3 + term * u, s4 + term * square
         sums[0, i], sums[1, i], sums[2, i], sums[3, i], sums[4, i] = s0, s1, s2, s3, s4
     return sums[:powers]
-
-
-@njit(nogil=True, cache=True, fastmath=True)
-def tricube_spread(
-    x: Array, quadratics: Array, centres: Array, radii: Array, start: Array, stop: Array
-) -> Array:
-    """The transpose of `tricube_moments` with three powers."""
-    spread = np.zeros(len(x))
-    for i in range(len(centres)):
-        near, out = x[start[i] : stop[i]], spread[start[i] : stop[i]]
-        centre, inverse = centres[i], 1 / radii[i]
-        a, b, c = quadratics[0, i], quadratics[1, i], quadratics[2, i]
-        for j in range(len(near)):
-            u = (near[j] - centre) * inverse
-            taper = 1 - u * u * abs(u)
-            out[j] += taper * taper * taper * (a + u * (b + u * c))
-    return spread
 
 
 @njit(nogil=True, cache=True, fastmath=True)

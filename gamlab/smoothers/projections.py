@@ -26,21 +26,17 @@ def _legendre(x: Array, low: float, high: float, degree: int) -> Array:
 
 @dataclass(frozen=True)
 class PolynomialCurve:
-    """A Legendre series with linear tails. `root` times its transpose is the unit covariance."""
+    """A Legendre series with linear tails."""
 
     low: float
     high: float
     coefficients: Array
-    root: Array
-
-    def _basis(self, x: Array) -> Array:
-        return _legendre(as_columns(x)[:, 0], self.low, self.high, len(self.coefficients) - 1)
 
     def predict(self, x: Array) -> Array:
-        return self._basis(x) @ self.coefficients
-
-    def variance(self, x: Array) -> Array:
-        return ((self._basis(x) @ self.root) ** 2).sum(axis=1)
+        return (
+            _legendre(as_columns(x)[:, 0], self.low, self.high, len(self.coefficients) - 1)
+            @ self.coefficients
+        )
 
 
 class PolynomialFit(Linear):
@@ -57,7 +53,7 @@ class PolynomialFit(Linear):
 
     def curve(self, totals: Array) -> Curve:
         low, high = self.sites.x[[0, -1]].tolist()
-        return PolynomialCurve(low, high, self.root @ (totals @ self.orthonormal), self.root)
+        return PolynomialCurve(low, high, self.root @ (totals @ self.orthonormal))
 
 
 class Polynomial(Smoother):
@@ -94,18 +90,14 @@ def _bin_of(x: Array, low: float, high: float, bins: int) -> Array:
 
 @dataclass(frozen=True)
 class StepCurve:
-    """A value and a unit variance for each of equal bins from `low` to `high`."""
+    """A value for each of equal bins from `low` to `high`."""
 
     low: float
     high: float
     values: Array
-    variances: Array
 
     def predict(self, x: Array) -> Array:
         return self.values[_bin_of(as_columns(x)[:, 0], self.low, self.high, len(self.values))]
-
-    def variance(self, x: Array) -> Array:
-        return self.variances[_bin_of(as_columns(x)[:, 0], self.low, self.high, len(self.values))]
 
 
 class StepFit(Linear):
@@ -114,7 +106,7 @@ class StepFit(Linear):
         self.bins, self.bin_mass = bins, np.bincount(bins, self.mass)
 
     def multiply(self, totals: Array) -> Array:
-        return np.bincount(self.bins, totals)[self.bins] * self._diagonal
+        return np.bincount(self.bins, totals)[self.bins] / self.bin_mass[self.bins]
 
     def diagonal(self) -> Array:
         return 1 / self.bin_mass[self.bins]
@@ -122,10 +114,9 @@ class StepFit(Linear):
     def curve(self, totals: Array) -> Curve:
         """An empty bin takes a value between those of its neighbours."""
         filled, every = np.flatnonzero(self.bin_mass), np.arange(len(self.bin_mass))
-        variances = 1 / self.bin_mass[filled]
-        means = np.bincount(self.bins, totals)[filled] * variances
+        means = np.bincount(self.bins, totals)[filled] / self.bin_mass[filled]
         low, high = self.sites.x[[0, -1]].tolist()
-        return StepCurve(low, high, np.interp(every, filled, means), np.interp(every, filled, variances))
+        return StepCurve(low, high, np.interp(every, filled, means))
 
 
 class Regressogram(Smoother):

@@ -18,7 +18,7 @@ from gamlab.smoothers.base import (
     count_ladder,
     ladder,
 )
-from gamlab.smoothers.kernels import box_moments, transposed_windows
+from gamlab.smoothers.kernels import box_moments
 from gamlab.smoothers.options import OptionError, check_count, check_number
 from gamlab.smoothers.sites import Sites, as_columns, centred_windows
 
@@ -28,24 +28,16 @@ TWEETER, MIDRANGE, WOOFER = 0.05, 0.2, 0.5
 
 @dataclass(frozen=True)
 class JoinedCurve:
-    """Straight lines between fitted values, continued with given slopes (and their variances) at each end."""
+    """Straight lines between fitted values, continued with given slopes at each end."""
 
     x: Array
     values: Array
-    variances: Array
     slopes: Array
-    slope_variances: Array
 
     def predict(self, x: Array) -> Array:
         at = as_columns(x)[:, 0]
-        return np.interp(at, self.x, self.values) + self.slopes @ self._overhang(at)
-
-    def variance(self, x: Array) -> Array:
-        at = as_columns(x)[:, 0]
-        return np.interp(at, self.x, self.variances) + self.slope_variances @ self._overhang(at) ** 2
-
-    def _overhang(self, at: Array) -> Array:
-        return np.array([np.minimum(at - self.x[0], 0), np.maximum(at - self.x[-1], 0)])
+        overhang = np.array([np.minimum(at - self.x[0], 0), np.maximum(at - self.x[-1], 0)])
+        return np.interp(at, self.x, self.values) + self.slopes @ overhang
 
 
 class Lines:
@@ -69,17 +61,12 @@ class Lines:
         sums[1] *= self.tilt
         return sums[0] + sums[1]
 
-    def transposed(self, values: Array) -> Array:
-        windows = transposed_windows(*self.windows, len(self.x))
-        level = box_moments(self.x, values * self.level, self.x, *windows, 1)[0]
-        return level - box_moments(self.x, values * self.tilt, self.x, *windows, 2)[1]
-
-    def curve(self, totals: Array, values: Array, variances: Array) -> Curve:
+    def curve(self, totals: Array, values: Array) -> Curve:
         """Join `values`, and continue them along the lines of the two end windows."""
         ends = [0, -1]
         sums = box_moments(self.x, totals, self.x[ends], self.windows[0][ends], self.windows[1][ends], 2)
         slopes = (sums[1] - self.offset[ends] * sums[0]) * self.slope_variance[ends]
-        return JoinedCurve(self.x, values, variances, slopes, self.slope_variance[ends])
+        return JoinedCurve(self.x, values, slopes)
 
 
 class LineFit(Linear):
@@ -92,14 +79,11 @@ class LineFit(Linear):
     def multiply(self, totals: Array) -> Array:
         return self.lines.fit(totals)
 
-    def multiply_transposed(self, values: Array) -> Array:
-        return self.lines.transposed(values)
-
     def diagonal(self) -> Array:
         return self.lines.level
 
     def curve(self, totals: Array) -> Curve:
-        return self.lines.curve(totals, self.lines.fit(totals), self.lines.level)
+        return self.lines.curve(totals, self.lines.fit(totals))
 
 
 def _window_rows(span: float, rows: int) -> int:
@@ -141,7 +125,6 @@ class Median(Smoother):
         if self.k % 2 == 0:
             raise OptionError(f"k must be odd, so that the window is centred. Use {self.k - 1}.", "k")
         self.windows = self.sites.rank_windows(self.k)
-        self.order = _row_order(self.sites)
 
     def _weigh(self, weights: Array) -> "MedianFit":
         return MedianFit(self, weights)
@@ -155,19 +138,10 @@ class Median(Smoother):
         return best_candidate(sizes, lambda k: self._with(self.sites, k)._weigh(weights).left_out_error(y))
 
 
-def _row_order(sites: Sites) -> Array:
-    """The rows, sorted by site."""
-    if len(sites) < sites.rows:
-        return np.argsort(sites.codes)
-    order = np.empty_like(sites.codes)
-    order[sites.codes] = np.arange(len(sites))
-    return order
-
-
 class MedianFit(Nonlinear):
     def __init__(self, smoother: Median, weights: Array) -> None:
         super().__init__(smoother.sites, weights)
-        self.smoother, self.sorted_weights = smoother, weights[smoother.order]
+        self.smoother, self.sorted_weights = smoother, weights.take(self.sites.order)
         self.start, self.stop = smoother.windows
         if len(self.sites) == self.sites.rows:
             self.mass = self.sorted_weights
@@ -196,11 +170,11 @@ class MedianFit(Nonlinear):
         return medians
 
     def _fit(self, y: Array) -> Array:
-        ordered = np.asarray(y, float)[self.smoother.order]
+        ordered = np.asarray(y, float).take(self.sites.order)
         return self._medians(ordered, self.start, self.stop, np.broadcast_to(-1, len(self.sites)))
 
     def left_out_error(self, y: Array) -> float:
-        ordered, counts = y[self.smoother.order], self.sites.counts
+        ordered, counts = y.take(self.sites.order), self.sites.counts
         fit = self._medians(ordered, self.start.repeat(counts), self.stop.repeat(counts), np.arange(len(y)))
         return float(self.sorted_weights @ np.abs(ordered - fit))
 
@@ -208,11 +182,8 @@ class MedianFit(Nonlinear):
         return self._fit(y)[self.sites.codes]
 
     def fit(self, y: Array) -> tuple[Array, Curve]:
-        """Under normal errors a median has π/2 times the variance of a mean."""
         values = self._fit(y)
-        return values[self.sites.codes], JoinedCurve(
-            self.sites.x, values, np.pi / 2 * self._diagonal, np.zeros(2), np.zeros(2)
-        )
+        return values.take(self.sites.codes), JoinedCurve(self.sites.x, values, np.zeros(2))
 
 
 class Supersmoother(Smoother):
@@ -294,4 +265,4 @@ class SuperFit(Nonlinear):
 
     def fit(self, y: Array) -> tuple[Array, Curve]:
         lines, values = self._midrange.lines, self._fit(y)
-        return values[self.sites.codes], lines.curve(self.sites.total(self.weights * y), values, lines.level)
+        return values[self.sites.codes], lines.curve(self.sites.total(self.weights * y), values)

@@ -19,11 +19,14 @@ class Sites:
         How many rows lie at each site.
     codes : ndarray
         The site of each row.
+    order : ndarray
+        The rows, sorted by site.
     """
 
     points: Array
     counts: Array
     codes: Array
+    order: Array
 
     @classmethod
     def of(cls, x: Array) -> "Sites":
@@ -35,10 +38,10 @@ class Sites:
         codes = np.empty(len(x), np.intp)
         if is_first.all():
             codes[order] = np.arange(len(x))
-            return cls(ordered, np.broadcast_to(np.intp(1), len(x)), codes)
+            return cls(ordered, np.broadcast_to(np.intp(1), len(x)), codes, order)
         codes[order] = np.cumsum(is_first) - 1
         starts = np.flatnonzero(is_first)
-        return cls(ordered[starts], np.diff(starts, append=len(x)), codes)
+        return cls(ordered[starts], np.diff(starts, append=len(x)), codes, order)
 
     def __len__(self) -> int:
         return len(self.points)
@@ -58,7 +61,14 @@ class Sites:
 
     def total(self, values: Array) -> Array:
         """Sum the rows' values at each site."""
+        if len(self.codes) == len(self):
+            return np.asarray(values, float).take(self.order)
         return np.bincount(self.codes, values, len(self))
+
+    def collapsed(self) -> "Sites":
+        """The same sites, for data that have been summed to one row at each."""
+        positions = np.arange(len(self))
+        return Sites(self.points, self.counts, positions, positions)
 
     def repeated(self) -> Array:
         """The rows of x, sorted."""
@@ -72,7 +82,7 @@ class Sites:
         group = np.cumsum(np.diff(by_rank + by_width, prepend=0) > 0)
         counts = np.bincount(group, self.counts)
         centres = x[0] + np.bincount(group, (x - x[0]) * self.counts) / counts
-        return Sites(centres[:, None], counts.astype(np.intp), group[self.codes])
+        return Sites(centres[:, None], counts.astype(np.intp), group[self.codes], self.order)
 
     def rank_windows(self, size: int) -> tuple[Array, Array]:
         """For each site, the range of sites that holds the `size` rows centred on it, and their ties."""

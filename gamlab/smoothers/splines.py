@@ -63,17 +63,13 @@ class Basis:
 
 @dataclass(frozen=True)
 class SplineCurve:
-    """A cubic spline with linear tails. `band` is the central band of its coefficients' unit covariance."""
+    """A cubic spline with linear tails."""
 
     knots: Array
     coefficients: Array
-    band: Array
 
     def predict(self, x: Array) -> Array:
         return Basis(self.knots, as_columns(x)[:, 0]).combine(self.coefficients)
-
-    def variance(self, x: Array) -> Array:
-        return np.maximum(Basis(self.knots, as_columns(x)[:, 0]).quadratic_forms(self.band), 0)
 
 
 class SplineFit(Linear):
@@ -92,7 +88,7 @@ class SplineFit(Linear):
         return self.basis.quadratic_forms(self.band)
 
     def curve(self, totals: Array) -> Curve:
-        return SplineCurve(self.basis.knots, self.solve(self.basis.moments(totals)), self.band)
+        return SplineCurve(self.basis.knots, self.solve(self.basis.moments(totals)))
 
 
 class PenalizedFit(SplineFit):

@@ -7,7 +7,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from gamlab.arrays import Array
-from gamlab.smoothers.kernels import SLACK, KernelSums, box_moments, profile, transposed_windows
+from gamlab.smoothers.kernels import SLACK, KernelSums, box_moments, profile
 from gamlab.smoothers.sites import repeat_rows
 
 
@@ -50,10 +50,9 @@ class Neighbourhood:
         if not self.rows:
             return np.ones(len(targets))
         rows = repeat_rows(points, counts)
-        nearest, farthest = (distance_to_rank(rows, targets, rank) for rank in (1, self.rows))
-        radii = farthest * self.stretch
+        radii = distance_to_rank(rows, targets, self.rows) * self.stretch
         if self.kernel == "tricube":
-            radii = np.where(radii > nearest * 1.001, radii, nearest * 1.001)
+            radii = np.maximum(radii, distance_to_rank(rows, targets, 1) * 1.001)
         return np.maximum(radii, 1e-14 * np.ptp(points))
 
 
@@ -63,8 +62,10 @@ def distance_to_rank(rows: Array, targets: Array, rank: int) -> Array:
         from scipy.spatial import KDTree
 
         return KDTree(rows).query(targets, [rank])[0][:, 0]
+    from gamlab.smoothers.loops import count_below
+
     x, at = rows[:, 0], targets[:, 0]
-    first = np.searchsorted(x[: len(x) - rank] + x[rank:], 2 * at)
+    first = count_below(x[: len(x) - rank] + x[rank:], 2 * at, False)
     return np.maximum(at - x[first], x[first + rank - 1] - at)
 
 
@@ -85,10 +86,6 @@ class Windows(ABC):
     def moments(self, values: Array) -> Array:
         """The sums of kernel × monomial × value, of shape (monomials, targets)."""
 
-    @abstractmethod
-    def spread(self, coefficients: Array) -> Array:
-        """The transpose of `moments`."""
-
     def gram(self, mass: Array) -> Array:
         """The sums of kernel × mass × each product of monomials, of shape (monomials, monomials, targets)."""
         return self.moments(mass)[None]
@@ -104,27 +101,21 @@ class FixedWindows(Windows):
     def moments(self, values: Array) -> Array:
         return self.sums(values)[None]
 
-    def spread(self, coefficients: Array) -> Array:
-        """Only a smoother is transposed. Its targets are its points, which makes the sums symmetric."""
-        return self.sums(coefficients[0])
-
 
 class NearestWindows(Windows):
     """One variable, equal weights on the nearest rows and their ties, and degree 0."""
 
     def __init__(self, rule: Neighbourhood, points: Array, counts: Array, targets: Array) -> None:
+        from gamlab.smoothers.loops import count_below
+
         self.x, self.centres = points[:, 0], targets[:, 0]
         self.radii = rule.radii(points, counts, targets)
-        start = np.searchsorted(self.x, self.centres - self.radii * SLACK, "left")
-        stop = np.searchsorted(self.x, self.centres + self.radii * SLACK, "right")
+        start = count_below(self.x, self.centres - self.radii * SLACK, False)
+        stop = count_below(self.x, self.centres + self.radii * SLACK, True)
         self.start, self.stop = np.maximum.accumulate(start), np.minimum.accumulate(stop[::-1])[::-1].copy()
 
     def moments(self, values: Array) -> Array:
         return box_moments(self.x, values, self.centres, self.start, self.stop, 1)
-
-    def spread(self, coefficients: Array) -> Array:
-        start, stop = transposed_windows(self.start, self.stop, len(self.x))
-        return box_moments(self.centres, coefficients[0], self.x, start, stop, 1)[0]
 
 
 class TricubeWindows(Windows):
@@ -148,11 +139,6 @@ class TricubeWindows(Windows):
 
         powers = np.arange(self.terms)
         return tricube_moments(self.x, mass, *self.geometry, 2 * self.terms - 1)[powers[:, None] + powers]
-
-    def spread(self, coefficients: Array) -> Array:
-        from gamlab.smoothers.loops import tricube_spread
-
-        return tricube_spread(self.x, np.pad(coefficients, ((0, 3 - self.terms), (0, 0))), *self.geometry)
 
 
 class Balls(Windows):
@@ -187,11 +173,6 @@ class Balls(Windows):
             product = self.matrices[i].data * self.terms[j]
             gram[i, j] = gram[j, i] = type(first)((product, first.indices, first.indptr), first.shape) @ mass
         return gram
-
-    def spread(self, coefficients: Array) -> Array:
-        return np.sum(
-            [matrix.T @ row for matrix, row in zip(self.matrices, coefficients, strict=True)], axis=0
-        )
 
 
 def invert_grams(gram: Array) -> Array:

@@ -84,7 +84,9 @@ def test_a_spline_has_the_standard_errors_of_its_smoother_matrix():
     assert_allclose(model.params["z"], z @ rest @ DATA.y / (z @ rest @ z), rtol=1e-4)
     assert_allclose(model.bse["z"], np.sqrt(model.scale / (z @ rest @ z)), rtol=0.005)
     alone = gamlab.gam("y ~ s(x, df=5)", DATA)
-    assert_allclose(alone.predict(DATA, se_fit=True)["se"] ** 2, alone.scale * weighted.leverage, rtol=0.02)
+    assert_allclose(
+        alone.predict(DATA, se_fit=True)["se"] ** 2, alone.scale * (1 - rest.diagonal()), rtol=0.02
+    )
 
 
 @pytest.mark.parametrize("options", ["'knn', k=80", "'kernel', bandwidth=0.1", "'median', k=81"])

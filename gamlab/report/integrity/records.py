@@ -158,27 +158,25 @@ def _backfitted(term: BackfitCurve) -> None:
 
 @check_record.register
 def _spline(curve: SplineCurve) -> None:
-    measure(curve, {"size": len(curve.knots) + 2}, knots="k", coefficients="size", band="size 4")
+    measure(curve, {"size": len(curve.knots) + 2}, knots="k", coefficients="size")
     require(is_rising(curve.knots), "its knots are out of order")
 
 
 @check_record.register
 def _joined(curve: JoinedCurve) -> None:
-    sides = measure(curve, x="n", values="n", variances="n", slopes="2", slope_variances="2")
+    sides = measure(curve, x="n", values="n", slopes="2")
     require(sides["n"], "a curve has no points")
 
 
 @check_record.register
 def _polynomial(curve: PolynomialCurve) -> None:
-    sides = measure(curve, coefficients="k", root="k r")
-    require(
-        0 < sides["k"] <= MAX_COLUMNS and sides["r"] <= sides["k"], "a polynomial has an impossible degree"
-    )
+    sides = measure(curve, coefficients="k")
+    require(0 < sides["k"] <= MAX_COLUMNS, "a polynomial has an impossible degree")
 
 
 @check_record.register
 def _steps(curve: StepCurve) -> None:
-    require(measure(curve, values="n", variances="n")["n"], "a step function has no steps")
+    require(measure(curve, values="n")["n"], "a step function has no steps")
     require(is_rising(np.array([curve.low, curve.high])), "a step function has no range")
 
 
@@ -209,7 +207,7 @@ def _direct(curve: DirectCurve) -> None:
 def _vertex(curve: VertexCurve) -> None:
     sides = measure(curve.cells, _local_sides(curve), vertices="v d")
     sides["c"] = 1 + sides["d"] * (curve.rule.degree > 0)
-    measure(curve, sides, centres="v d", radii="v", inverse="c terms v", fits="c v")
+    measure(curve, sides, fits="c v")
 
 
 @check_record.register
