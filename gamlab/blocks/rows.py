@@ -45,7 +45,7 @@ class Rows(ABC):
 
 
 class DenseRows(Rows):
-    """An ordinary array, held with each column contiguous so that weighting it is fast."""
+    """An ordinary array, held transposed. Weighting it is fastest if each column is contiguous."""
 
     def __init__(self, columns: Array) -> None:
         self.columns = columns
@@ -74,4 +74,4 @@ class DenseRows(Rows):
         return np.einsum("ji,ij->i", self.columns, table[codes])
 
     def absolute_sums(self, transform: Array) -> Array:
-        return np.abs(transform.T @ self.columns).sum(axis=0)
+        return np.ones(transform.shape[1]) @ np.abs(transform.T @ self.columns)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import difflib
 import re
+from functools import lru_cache
 from typing import Any
 
 from gamlab.errors import GamlabError
@@ -73,6 +74,7 @@ def as_family(spec: object) -> Family:
     )
 
 
+@lru_cache(maxsize=64)
 def _from_text(text: str) -> Family:
     unreadable = GamlabError(f'Cannot read the family {text[:80]!r}. Write it as in R: "Gamma(link=log)".')
     parts = _CALL.fullmatch(text) if len(text) <= _LONGEST_TEXT else None
