@@ -135,6 +135,11 @@ class Family(ABC):
         return 1
 
     @property
+    def has_ripples(self) -> bool:
+        """Whether the likelihood can have several maxima in the scale."""
+        return False
+
+    @property
     def is_least_squares(self) -> bool:
         """Whether the loss is quadratic, so that the weights never change."""
         return False

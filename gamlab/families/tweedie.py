@@ -20,6 +20,8 @@ from gamlab.families.tweedie_series import CompoundPoisson, log_peak_density
 
 # Below this power the density has ripples, which `Observations.log_y_rule` is too coarse to follow.
 _SMOOTH_POWER = 1.1
+# Ripples too slight for that still add up over counts, which all lie on one lattice.
+_RIPPLED_POWER = 1.25
 
 
 class TweedieFamily(PowerVariance):
@@ -31,6 +33,10 @@ class TweedieFamily(PowerVariance):
     @property
     def params(self) -> dict[str, float]:
         return {"p": self.power}
+
+    @property
+    def has_ripples(self) -> bool:
+        return self.power < _RIPPLED_POWER
 
     @property
     def _amount_shape(self) -> float:
@@ -148,7 +154,8 @@ class EstimatedTweedie(TweedieFamily):
         )
 
     def _free_limits(self) -> list[tuple[float, float]]:
-        return [(-12.0, 12.0)]
+        # On counts the likelihood rises steeply all the way to the lower limit, so p must get very near it.
+        return [(-18.0, 12.0)]
 
     def with_free_params(self, values: Array) -> Self:
         if not len(values):

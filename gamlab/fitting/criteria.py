@@ -29,6 +29,10 @@ class Criterion:
     scale: float | None
     rows: int
 
+    def integrated(self, penalties: Penalties) -> int:
+        """How many unpenalized coefficients it integrates out. ML holds them at their estimates."""
+        return int((~penalties.is_penalized).sum()) if self.method == "REML" else 0
+
     @property
     def is_likelihood(self) -> bool:
         return self.method in ("REML", "ML")
@@ -217,8 +221,7 @@ class MarginalLikelihood(LocalCriterion):
         super().__init__(criterion, penalties, point)
         self.saturated = saturated
         self._is_restricted = criterion.method == "REML"
-        # REML integrates the unpenalized coefficients out. ML holds them at their estimates.
-        self._integrated = int((~penalties.is_penalized).sum()) if self._is_restricted else 0
+        self._integrated = criterion.integrated(penalties)
 
     def spread(self, traced: Covariance, penalty: Penalty) -> Bordered:
         return traced.bordered()

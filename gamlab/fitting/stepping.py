@@ -21,6 +21,7 @@ from gamlab.fitting.newton import minimize
 from gamlab.fitting.penalties import Penalties
 from gamlab.fitting.pirls import first_point, penalized_loss, pirls, real_gain, rough_scale, valid_point
 from gamlab.fitting.problem import Expansion, Problem
+from gamlab.fitting.ripples import at_best_scale
 from gamlab.linalg import Bordered
 
 #: An expansion is of use once another IRLS step would gain less than this for each row.
@@ -204,5 +205,15 @@ class Stepper:
             return last
         penalty = self.penalties.at(x[: self.penalties.count])
         scale = known or scale or rough_scale(point, penalty, self.problem.size)
-        self.saturated = Saturated(math.log(scale), *self.problem.saturated(point.family, scale))
+
+        def expand(log_scale: float) -> Saturated:
+            return Saturated(log_scale, *self.problem.saturated(point.family, math.exp(log_scale)))
+
+        if known or not point.family.has_ripples:
+            self.saturated = expand(math.log(scale))
+        else:
+            starts = [math.log(scale), math.log(rough_scale(point, penalty, self.problem.size))]
+            starts += [last.log_scale] if last else []
+            integrated = self.criterion.gamma * self.criterion.integrated(self.penalties)
+            self.saturated = at_best_scale(expand, starts, penalized_loss(point, penalty), integrated)
         return self.saturated
