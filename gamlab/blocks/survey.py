@@ -80,6 +80,12 @@ class Survey:
         sums, gram = self.chunks.total(of_frame)
         return sums @ transform / self.size, np.einsum("ij,ij->j", transform, gram @ transform) / self.size
 
+    def mean_magnitude(self, component: Component) -> float:
+        """The mean absolute entry."""
+        layout, transform = self._alone(component)
+        total = self.chunks.total(lambda frame: layout.rows(frame).absolute_sums(transform).sum())
+        return float(total) / (self.size * component.size)
+
     def row_norm(self, component: Component) -> float:
         """The largest absolute row sum."""
         if component.grouping and component.grouping.coding is None:

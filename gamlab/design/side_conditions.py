@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import qr
+from scipy.linalg import block_diag, lapack
 
 from gamlab.arrays import Array
 from gamlab.blocks.layout import Component
@@ -35,7 +35,7 @@ def impose_side_conditions(
             if smooths[other].spec.by == spec.by
             and not set(spec.variables).isdisjoint(smooths[other].spec.variables)
         ]
-        if lower:
+        if lower and smooths[index].terms[0].null_dimension:
             result[index] = _without_shared(smooths[index], lower, survey, has_intercept)
     return tuple(result)
 
@@ -47,51 +47,78 @@ def unpenalized_directions(penalties: Sequence[Array], size: int, count: int) ->
 
 
 def _can_nest(smooth: Smooth) -> bool:
-    return smooth.terms[0].null_dimension > 0 and factor_basis(smooth.spec) is None
-
-
-def _unpenalized_part(smooth: Smooth) -> tuple[Component, Array]:
-    """The smooth's unpenalized functions, for all levels of a ``by`` together, and their coefficients."""
-    term, component = smooth.terms[0], smooth.component
-    directions = unpenalized_directions(
-        [penalty.matrix for penalty in term.penalties], term.size, term.null_dimension
-    )
-    transform = directions if component.transform is None else component.transform @ directions
-    return Component(component.margins, transform), directions
+    return smooth.spec.function != "ridge" and factor_basis(smooth.spec) is None
 
 
 def _without_shared(smooth: Smooth, lower: Sequence[Smooth], survey: Survey, has_intercept: bool) -> Smooth:
-    own, directions = _unpenalized_part(smooth)
-    others = [Component(())] * has_intercept + [_unpenalized_part(other)[0] for other in lower]
-    gram = survey.gram([*others, own])
-    scales = 1 / np.sqrt(np.diag(gram))
-    gram = gram * scales * scales[:, None]
-    split = len(gram) - own.size
-    cross = gram[:split, split:]
-    residual = (
-        gram[split:, split:]
-        - cross.T @ np.linalg.pinv(gram[:split, :split], _DEPENDENT, hermitian=True) @ cross
-    )
-    values, vectors = np.linalg.eigh(residual)
-    shared = directions @ (scales[split:, None] * vectors[:, values < _DEPENDENT])
-    if not shared.size:
+    constant = [Component(())] * has_intercept
+    free = [_unpenalized_part(one) for one in [*lower, smooth] if one.terms[0].null_dimension]
+    count = _count_shared(survey.gram([*constant, *free]), free[-1].size) if len(free) > 1 else 0
+    if not count:
         return smooth
-    if shared.shape[1] == len(shared):
+    if count == smooth.component.width:
         raise refuse(smooth.spec, f"it adds nothing to {lower[0].spec.label}. Remove one of them.")
-    return _drop_columns(smooth, _redundant_columns(shared))
+    return _drop_columns(smooth, _redundant_columns([*lower, smooth], constant, survey, count))
 
 
-def _redundant_columns(shared: Array) -> Array:
-    """The columns that carry most of the shared functions, so that the others are far from dependent."""
-    # The slight tilt settles ties in favour of the later column, whatever the rounding.
-    tilted = np.linalg.qr(shared)[0].T * np.linspace(1, 1 + 1e-4, len(shared))
-    return qr(tilted, mode="r", pivoting=True)[1][: shared.shape[1]]
+def _combined(smooth: Smooth, weights: Array) -> Component:
+    """Combinations of the smooth's columns, for all levels of a ``by`` together."""
+    component = smooth.component
+    transform = weights if component.transform is None else component.transform @ weights
+    return Component(component.margins, transform)
+
+
+def _unpenalized_part(smooth: Smooth) -> Component:
+    term = smooth.terms[0]
+    matrices = [penalty.matrix for penalty in term.penalties]
+    return _combined(smooth, unpenalized_directions(matrices, term.size, term.null_dimension))
+
+
+def _count_shared(gram: Array, size: int) -> int:
+    """How many independent combinations of the last `size` columns the others span."""
+    scales = np.sqrt(np.diag(gram)[-size:])
+    values = np.linalg.eigvalsh(_unexplained(gram, size) / np.outer(scales, scales))
+    return int(np.count_nonzero(values < _DEPENDENT))
+
+
+def _unexplained(gram: Array, size: int) -> Array:
+    """The cross-product of the last `size` columns, once the others are projected out."""
+    scales = 1 / np.sqrt(np.diag(gram)[:-size, None])
+    others, cross = scales * gram[:-size, :-size] * scales.T, scales * gram[:-size, -size:]
+    return gram[-size:, -size:] - cross.T @ np.linalg.pinv(others, _DEPENDENT, hermitian=True) @ cross
+
+
+def _redundant_columns(
+    smooths: Sequence[Smooth], constant: list[Component], survey: Survey, count: int
+) -> Array:
+    """The last smooth's columns that pivoting leaves to the end, with each penalty's root as further rows.
+
+    Any choice gives the same fitted values. This one also gives mgcv's split between terms, and its REML.
+    """
+    parts = [replace(smooth.component, grouping=None) for smooth in smooths]
+    penalties = [_balanced_penalty(smooth, survey) for smooth in smooths]
+    gram = survey.gram([*constant, *parts]) + block_diag(np.zeros((len(constant),) * 2), *penalties)
+    # The slight tilt settles ties in favour of keeping the earlier column, whatever the rounding.
+    tilt = np.linspace(1 + 1e-6, 1, parts[-1].size)
+    pivots = lapack.dpstrf(_unexplained(gram, len(tilt)) * np.outer(tilt, tilt), tol=0)[1]
+    return pivots[-count:] - 1
+
+
+def _balanced_penalty(smooth: Smooth, survey: Survey) -> Array:
+    """The sum of the penalties, each scaled so that its typical entry is the square of its columns'."""
+    identity = np.eye(smooth.component.width)
+    total = np.zeros_like(identity)
+    for penalty in smooth.terms[0].penalties:
+        reached = penalty.matrix.any(axis=0)
+        magnitude = survey.mean_magnitude(_combined(smooth, identity[:, reached]))
+        total += penalty.matrix * (magnitude**2 / np.abs(penalty.matrix[np.ix_(reached, reached)]).mean())
+    return total
 
 
 def _drop_columns(smooth: Smooth, dropped: Array) -> Smooth:
     component = smooth.component
     kept = np.delete(np.arange(component.width), dropped)
-    transform = np.eye(component.width) if component.transform is None else component.transform
+    transform = _combined(smooth, np.eye(component.width)[:, kept]).transform
     terms = tuple(
         replace(
             term,
@@ -103,4 +130,4 @@ def _drop_columns(smooth: Smooth, dropped: Array) -> Smooth:
         )
         for term in smooth.terms
     )
-    return replace(smooth, component=replace(component, transform=transform[:, kept]), terms=terms)
+    return replace(smooth, component=replace(component, transform=transform), terms=terms)

@@ -40,6 +40,8 @@ _SPECS = {
     "ordinal": ("y ~ s(x) + f", "ocat(R=4)", {}),
     "location and scale": (["y ~ s(x) + f", "~ s(x, k=6)"], "gaulss", {}),
     "multinomial": (["y ~ s(x) + f", "~ s(c)"], "multinom(K=2)", {}),
+    "nested": ("y ~ s(x) + s(c) + te(x, c)", "gaussian", {}),
+    "overlapping": ("y ~ te(x, z) + te(z, c)", "poisson", {}),
 }
 CASES = {
     name: Case(formula, family, simulate(seed, family, 300), options)
@@ -53,6 +55,8 @@ CASES["many levels"] = Case(
     .sort_values("id", kind="stable")
     .assign(block=[f"b{i // 5:03}" for i in np.arange(800)]),
 )
+# On counts, the Tweedie likelihood has ripples in the scale, and the power goes to its limit.
+CASES["Tweedie counts"] = Case("y ~ s(x) + f", "tw", simulate(102, "poisson", 200))
 
 if __name__ == "__main__":
     results = dict(zip(CASES, fit_in_mgcv(list(CASES.values())), strict=True))
