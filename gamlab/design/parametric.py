@@ -176,6 +176,9 @@ class ParametricTerm:
         return Component(margins, grouping=Grouping(grouping.variables, grouping.levels, coding))
 
 
+INTERCEPT = ParametricTerm("Intercept", (), ("Intercept",), ((),))
+
+
 def parametric_terms(predictor: PredictorSpec, variables: Variables) -> tuple[ParametricTerm, ...]:
     """The intercept and the parametric terms, each coded so that it adds only what earlier terms lack."""
     terms = [()] * predictor.intercept + list(predictor.terms)

@@ -101,3 +101,8 @@ class ModelSpec:
     formulas: tuple[str, ...]
     response: str
     predictors: tuple[PredictorSpec, ...]
+
+    @property
+    def smooths(self) -> list[SmoothSpec]:
+        """The smooths of all predictors."""
+        return [smooth for predictor in self.predictors for smooth in predictor.smooths]

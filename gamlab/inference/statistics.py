@@ -10,7 +10,7 @@ from gamlab.arrays import Array
 from gamlab.blocks.survey import Survey
 from gamlab.data.frame import Frame
 from gamlab.design.design import Design, Predictor
-from gamlab.design.parametric import ParametricTerm
+from gamlab.design.parametric import INTERCEPT
 from gamlab.design.whitening import Whitening
 from gamlab.fitting.fitted import FittedModel, kept
 from gamlab.fitting.penalized import PenalizedFit
@@ -23,7 +23,7 @@ from gamlab.threads import single_blas
 def model_class(model: FittedModel) -> str:
     """LM, GLM, AM, GAM, PLM, GPLM or GPLPAM. A ridge term counts as parametric, being linear."""
     predictors = model.spec.predictors
-    functions = [smooth.function for predictor in predictors for smooth in predictor.smooths]
+    functions = [smooth.function for smooth in model.spec.smooths]
     smooths = len(functions) - functions.count("ridge")
     has_parametric = "ridge" in functions or any(predictor.terms for predictor in predictors)
     if smooths > 1 and has_parametric:
@@ -48,24 +48,31 @@ def likelihood_df(model: FittedModel) -> float:
     return model.fit.corrected_df + family.likelihood_df - is_given
 
 
+def aic(model: FittedModel) -> float:
+    return 2 * (likelihood_df(model) - log_likelihood(model))
+
+
+def bic(model: FittedModel) -> float:
+    return math.log(model.counts.used) * likelihood_df(model) - 2 * log_likelihood(model)
+
+
 @kept
 def null_deviance(model: FittedModel) -> float:
     """The deviance of an intercept alone, beside any offset."""
     family, training = model.fit.family, model.rows("The null deviance")
-    intercepts = [effect.term for effect in model.design.parametric if not effect.variables]
+    # As in mgcv, an extended family's null model has an intercept even where the formula has none.
+    has_intercept = family.extended or model.spec.predictors[0].intercept
     has_offset = training.frames.reduce(lambda frame: frame.offset is not None, max)
-    if intercepts and family.needs_null_fit(has_offset):
-        assert isinstance(intercepts[0], ParametricTerm)
-        return _intercept_deviance(model, intercepts[0])
+    if has_intercept and family.needs_null_fit(has_offset):
+        return _intercept_deviance(model)
     sums = training.outcomes.total(lambda outcome: family.null_sums(outcome.observed))
     return float(training.outcomes.total(lambda outcome: family.null_deviance(*outcome, sums)))
 
 
-def _intercept_deviance(model: FittedModel, intercept: ParametricTerm) -> float:
+def _intercept_deviance(model: FittedModel) -> float:
     family, survey = model.fit.family, Survey(model.rows("The null deviance").frames)
-    design = Design(
-        (Predictor((intercept,), Whitening.learn([intercept], survey), ()),) * family.n_predictors
-    )
+    predictor = Predictor((INTERCEPT,), Whitening.learn([INTERCEPT], survey), ())
+    design = Design((predictor,) * family.n_predictors)
     with single_blas:
         fitter = PenalizedFit(design, survey, family, model.response, Settings(family))
         outcomes = fitter.problem.outcomes(fitter.steps.at_fixed_family().coefficients)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -65,9 +64,15 @@ class Summary:
         """The report as a fragment of HTML."""
         return table.as_html(self._report())
 
-    def as_latex(self) -> str:
-        """The report as LaTeX, for a document that uses the booktabs package."""
-        return table.as_latex(self._report())
+    def as_latex(self, *, longtable: bool = False) -> str:
+        """The report as LaTeX, for a document that uses the booktabs package.
+
+        Parameters
+        ----------
+        longtable : bool
+            Whether the rows of terms may break across pages. It needs the longtable package.
+        """
+        return table.as_latex(self._report(), longtable)
 
     __str__ = __repr__ = as_text
     _repr_html_ = as_html
@@ -160,15 +165,14 @@ def _smooth_rows(findings: Findings) -> Iterator[Row]:
 def _figures(model: FittedModel) -> Iterator[Fact]:
     """The measures of fit that the family has."""
     fit, explained = model.fit, fixed(100 * statistics.deviance_explained(model), 1)
-    likelihood, df = statistics.log_likelihood(model), statistics.likelihood_df(model)
     figures = {
         "Adjusted R-squared": fixed(statistics.adjusted_rsquared(model), 3),
         "Deviance explained": explained and explained + "%",
         "Scale" if model.test_df is not None else "Scale (known)": significant(fit.scale, 5),
         "Residual df": fixed(model.df_resid),
-        "Log likelihood": fixed(likelihood),
-        "AIC": fixed(2 * (df - likelihood)),
-        "BIC": fixed(math.log(model.counts.used) * df - 2 * likelihood),
+        "Log likelihood": fixed(statistics.log_likelihood(model)),
+        "AIC": fixed(statistics.aic(model)),
+        "BIC": fixed(statistics.bic(model)),
         f"{fit.method} score": significant(fit.criterion, 6),
     }
     return ((name, value) for name, value in figures.items() if value)

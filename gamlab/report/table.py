@@ -172,7 +172,7 @@ _LATEX = str.maketrans(
 )
 
 
-def as_latex(report: Report) -> str:
+def as_latex(report: Report, longtable: bool) -> str:
     """Tables as wide as the line, which need the booktabs package."""
     facts = [rf"{_escaped(name)} & {_paragraph(value, 0.78)} \\" for name, value in report.facts]
     title = rf"\multicolumn{{2}}{{@{{}}l}}{{\textbf{{{_escaped(report.title)}}}}} \\"
@@ -186,7 +186,7 @@ def as_latex(report: Report) -> str:
     ]
     blocks = [
         _tabular("ll", [r"\toprule", title, r"\midrule", *facts]),
-        _tabular("l" + "r" * (len(report.tables[0].header) - 1), rows),
+        (_longtable if longtable else _tabular)("l" + "r" * (len(report.tables[0].header) - 1), rows),
         _tabular("lrlr", [r"\midrule", *figures, r"\bottomrule"]),
     ]
     blocks += [rf"\noindent{{\footnotesize\emph{{Note:}} {_escaped(note)}\par}}" for note in report.notes]
@@ -196,6 +196,12 @@ def as_latex(report: Report) -> str:
 def _tabular(columns: str, lines: Sequence[str]) -> str:
     opening = rf"\noindent\begin{{tabular*}}{{\linewidth}}{{@{{\extracolsep{{\fill}}}}{columns}@{{}}}}"
     return "\n".join([opening, *lines, r"\end{tabular*}\par"])
+
+
+def _longtable(columns: str, lines: Sequence[str]) -> str:
+    no_margins = "".join(rf"\setlength{{\LT{side}}}{{0pt}}" for side in ("left", "right", "pre", "post"))
+    opening = rf"\begin{{longtable}}{{@{{\extracolsep{{\fill}}}}{columns}@{{}}}}"
+    return "\n".join([no_margins, opening, *lines, r"\end{longtable}"])
 
 
 def _paragraph(text: str, share: float) -> str:

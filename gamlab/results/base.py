@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
 from gamlab.arrays import Array
+from gamlab.data.values import Level
 from gamlab.families.base import Family
 from gamlab.fitting.fitted import FittedModel
 from gamlab.fitting.problem import Outcome
@@ -41,6 +41,11 @@ class Estimates:
     def family(self) -> Family:
         """The family, with its own parameters at their estimates."""
         return self.fitted.fit.family
+
+    @property
+    def categories(self) -> tuple[Level, ...]:
+        """The categories of an ``ocat`` or ``multinom`` response, in the order of their predictions."""
+        return self.family.categories(self.fitted.response)
 
     @property
     def method(self) -> str:
@@ -194,12 +199,12 @@ class Estimates:
     @property
     def aic(self) -> float:
         """Akaike's criterion. Under REML and ML it allows for estimated smoothing parameters."""
-        return 2 * (statistics.likelihood_df(self.fitted) - self.llf)
+        return statistics.aic(self.fitted)
 
     @property
     def bic(self) -> float:
         """Schwarz's criterion, with the degrees of freedom of `aic`."""
-        return math.log(self.nobs) * statistics.likelihood_df(self.fitted) - 2 * self.llf
+        return statistics.bic(self.fitted)
 
     @property
     def condition_number(self) -> float:
@@ -210,7 +215,10 @@ class Estimates:
 
     @property
     def fittedvalues(self) -> pd.Series | pd.DataFrame:
-        """The fitted means of the rows used. A family with several predictors has a column for each."""
+        """The fitted means of the rows used. A family with several predictors has a column for each.
+
+        As in mgcv, ``ocat`` and ``multinom`` give linear predictors. `predict` gives their probabilities.
+        """
         family = self.family
         return self._by_row("fittedvalues", lambda outcome: family.fitted(outcome.eta))
 

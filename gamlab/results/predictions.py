@@ -59,8 +59,9 @@ class Predictions(Estimates):
         Returns
         -------
         pandas.Series or pandas.DataFrame
-            A series, or with `se_fit` the columns ``fit`` and ``se``. Further predictors or categories add
-            ``fit.1``, ``se.1`` and so on. "terms" has a column for each term, under ``fit`` and ``se`` with
+            A series, or with `se_fit` the columns ``fit`` and ``se``. Further predictors add ``fit.1``,
+            ``se.1`` and so on. The probabilities of `categories` stand under their labels, or with `se_fit`
+            are numbered in that order. "terms" has a column for each term, under ``fit`` and ``se`` with
             `se_fit`.
         """
         if type not in _TYPES:
@@ -145,9 +146,9 @@ class Prediction:
         Returns
         -------
         pandas.DataFrame
-            ``mean``, ``mean_se``, ``mean_ci_lower`` and ``mean_ci_upper``, numbered like the columns of
-            `predict` where there are several means. ``obs_ci_lower`` and ``obs_ci_upper`` bound a new
-            response, except for quasi families and categories.
+            ``mean``, ``mean_se``, ``mean_ci_lower`` and ``mean_ci_upper``, numbered as in `predict`
+            with `se_fit` where there are several means. ``obs_ci_lower`` and ``obs_ci_upper`` bound a
+            new response, except for quasi families and categories.
         """
         return self._table(alpha, True)
 
@@ -160,6 +161,8 @@ def _predictors(
     if covariance is None:
         if len(fits) == 1:
             return pd.Series(fits[0], frame.index, name="fit", copy=False)
+        if not on_link and (categories := model.fit.family.categories(model.response)):
+            return pd.DataFrame(fits.T, frame.index, list(categories), copy=False)
         return _numbered_frame({"fit": fits}, frame)
     variances = (
         np.einsum("aai->ai", variances) if on_link else prediction.response_variances(model, eta, variances)

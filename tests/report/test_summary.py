@@ -164,14 +164,28 @@ def test_latex_shows_users_text_as_text(hostile):
     assert r"\& 50\%\_\$x\$" in latex and r"\textbackslash{}input\{x\}\#" in latex and r"\input" not in latex
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_latex_compiles(hostile, tmp_path):
-    source = r"\documentclass{article}\usepackage{booktabs}\begin{document}" + hostile.summary().as_latex()
-    (tmp_path / "summary.tex").write_text(source + "\n" + r"\end{document}")
+def typeset(latex, packages, folder):
+    """The log of pdflatex."""
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex")
+    preamble = rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}"
+    (folder / "summary.tex").write_text(preamble + latex + "\n" + r"\end{document}")
     run = subprocess.run(
-        ["pdflatex", "-interaction=nonstopmode", "summary"], cwd=tmp_path, capture_output=True, text=True
+        ["pdflatex", "-interaction=nonstopmode", "summary"], cwd=folder, capture_output=True, text=True
     )
     assert run.returncode == 0, run.stdout
+    return run.stdout
+
+
+def test_latex_compiles(hostile, tmp_path):
+    assert "1 page" in typeset(hostile.summary().as_latex(), "booktabs", tmp_path)
+
+
+def test_a_long_table_breaks_across_pages(tmp_path):
+    data = {"y": np.sin(np.arange(240)), "g": np.arange(240) % 120}
+    latex = gamlab.gam("y ~ C(g)", data).summary().as_latex(longtable=True)
+    log = typeset(latex, "booktabs,longtable", tmp_path)
+    assert "3 pages" in log and "Overfull" not in log
 
 
 def test_numbers():

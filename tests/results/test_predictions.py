@@ -108,3 +108,14 @@ def test_two_steps_equal_one():
 def test_bad_arguments_are_refused_by_name(arguments, message):
     with pytest.raises(gamlab.GamlabError, match=message):
         gamlab.gam("y ~ s(x)", DATA, **arguments)
+
+
+@pytest.mark.parametrize(("formula", "family"), [("y ~ x", "ocat"), (["y ~ x", "~ x"], "multinom(K=2)")])
+def test_probabilities_stand_under_their_categories(formula, family):
+    labels = ["low", "fair", "high"]
+    y = pd.Categorical(np.repeat(labels, [30, 90, 180]), labels, ordered=True)
+    model = gamlab.gam(formula, DATA.assign(y=y), family)
+    chances = model.predict(DATA)
+    assert model.categories == tuple(labels)
+    assert chances.mean().to_dict() == approx({"low": 0.1, "fair": 0.3, "high": 0.6}, abs=0.005)
+    assert list(model.predict(DATA, se_fit=True)["fit.2"]) == approx(list(chances["high"]))
