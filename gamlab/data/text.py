@@ -9,6 +9,7 @@ from gamlab.errors import DataError, warn
 
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _DRESSED_NUMBER = re.compile(r"[-+−(<>]?\s?[$€£¥]?\s?-?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£¥)]?")
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})([ T]\d.*)?")
 _MISSING = frozenset(
     ["", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "#na"]
@@ -34,6 +35,12 @@ def refuse_disguised(name: str, levels: Sequence[Level]) -> None:
             f"Column {name!r} holds numbers as text: {listing(offending or texts)}. Convert it with "
             f"pandas.to_numeric, or read the file with decimal=, thousands= or na_values=. {remedy}"
         )
+
+
+def spell_fractions(levels: Sequence[Level]) -> bool:
+    """Whether most levels are text such as "1.25", which is far likelier a measurement than a label."""
+    texts = [level.strip() for level in levels[:_INSPECTED] if isinstance(level, str)]
+    return 2 * sum(bool(_FRACTION.fullmatch(text)) for text in texts) > len(levels[:_INSPECTED])
 
 
 def warn_of_misspellings(name: str, levels: Sequence[Level]) -> None:

@@ -11,9 +11,9 @@ from gamlab.design.by_variables import warn_of_missing_main_effects
 from gamlab.design.design import Design, Predictor
 from gamlab.design.limits import MAX_COEFFICIENTS
 from gamlab.design.parametric import parametric_terms
+from gamlab.design.replay import Variables
 from gamlab.design.smooths import build_smooths
 from gamlab.design.terms import Smooth
-from gamlab.design.variables import Variables
 from gamlab.design.whitening import Whitening
 from gamlab.errors import FormulaError
 from gamlab.formula.spec import ModelSpec
@@ -70,8 +70,7 @@ def without_columns(design: Design, aliased: Array, survey: Survey) -> Design:
 
 
 def _check_knots(spec: ModelSpec, knots: Mapping[str, Sequence[float]]) -> None:
-    smooths = [smooth for predictor in spec.predictors for smooth in predictor.smooths]
-    known = dict.fromkeys(name for smooth in smooths if not smooth.is_local for name in smooth.variables)
+    known = dict.fromkeys(name for smooth in spec.smooths if not smooth.is_local for name in smooth.variables)
     if unused := [name for name in knots if name not in known]:
         choices = f"They use {', '.join(known)}." if known else "Leave out knots=."
         raise FormulaError(f"knots names {unused[0]!r}, which no penalized smooth uses. {choices}")

@@ -6,17 +6,14 @@ from collections.abc import Iterator, Mapping
 
 from gamlab.data.frame import Variable
 from gamlab.data.rows import OFFSET
+from gamlab.data.text import spell_fractions
 from gamlab.data.values import are_booleans, listing
-from gamlab.errors import DataError
-from gamlab.formula.expression import Expression
+from gamlab.errors import DataError, warn
+from gamlab.formula.expression import FACTOR_CALLS, Expression
 from gamlab.formula.model import ParsedModel
 from gamlab.formula.spec import ModelSpec, SmoothSpec
 
-_TAKE_LABELS = ("C", "factor", "ordered", "relevel", "==", "!=", "%in%")
-
-
-def _smooths(spec: ModelSpec) -> list[SmoothSpec]:
-    return [smooth for predictor in spec.predictors for smooth in predictor.smooths]
+_TAKE_LABELS = (*FACTOR_CALLS, "==", "!=", "%in%")
 
 
 def _bases(smooth: SmoothSpec) -> tuple[object, ...]:
@@ -31,7 +28,7 @@ def _uses(spec: ModelSpec) -> Iterator[tuple[str, object]]:
     """Each use of a variable in a term, with the basis that it enters, if any."""
     for predictor in spec.predictors:
         yield from ((name, None) for term in predictor.terms for name in term)
-    for smooth in _smooths(spec):
+    for smooth in spec.smooths:
         yield from zip(smooth.variables, _bases(smooth), strict=True)
         if smooth.by:
             yield smooth.by, None
@@ -62,7 +59,7 @@ def curves(parsed: ParsedModel) -> tuple[dict[str, tuple[str, ...]], dict[str, E
     """
     bounds: dict[str, tuple[str, ...]] = {
         name: (name,)
-        for smooth in _smooths(parsed.spec)
+        for smooth in parsed.spec.smooths
         for name, basis in zip(smooth.variables, _bases(smooth), strict=True)
         if smooth.function != "ridge" and basis not in ("re", "cc", "cp")
     }
@@ -81,7 +78,7 @@ def categorical_columns(parsed: ParsedModel) -> frozenset[str]:
     """The columns that the formula itself treats as categories, so that their text may spell numbers."""
     found = set()
     grouping = {name for name, basis in _uses(parsed.spec) if basis in ("re", "sz")}
-    grouping |= {smooth.variables[-1] for smooth in _smooths(parsed.spec) if "fs" in _bases(smooth)}
+    grouping |= {smooth.variables[-1] for smooth in parsed.spec.smooths if "fs" in _bases(smooth)}
     for name, expression in parsed.expressions.items():
         if expression.kind == "column" and name in grouping:
             found.add(expression.value)
@@ -105,7 +102,18 @@ def check_kinds(
         if variables[name].suffixes or levels is not None and not are_booleans(levels):
             holds = f"labels: {listing(levels)}" if levels else "several columns"
             raise DataError(f"The offset {name!r} must be one number in each row, but holds {holds}.")
-    for smooth in _smooths(parsed.spec):
+    for smooth in parsed.spec.smooths:
         for name in (*smooth.variables, *filter(None, [smooth.by])):
             if variables[name].suffixes and smooth.function != "ridge":
                 raise smooth.error(f"{name} is a matrix, but {smooth.function}() takes single columns.")
+
+
+def warn_of_slopes_as_text(parsed: ParsedModel, variables: Mapping[str, Variable]) -> None:
+    """Warn where a random slope, whose column may hold any labels, has become a second factor."""
+    for smooth in parsed.spec.smooths:
+        for name in smooth.variables if len(smooth.variables) > 1 and "re" in _bases(smooth) else ():
+            if parsed.expressions[name].kind == "column" and spell_fractions(variables[name].levels or ()):
+                warn(
+                    f"{smooth.label} takes {name} as a factor, because it holds numbers as text. For a "
+                    f"random slope, convert it with pandas.to_numeric. For a factor, write factor({name})."
+                )

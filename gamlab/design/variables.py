@@ -26,8 +26,6 @@ from gamlab.formula.model import ParsedModel, parse_model
 from gamlab.formula.names import pointing_at
 from gamlab.formula.spec import ModelSpec
 
-__all__ = ["OFFSET", "WEIGHTS", "Training", "Variables", "learn_parsed", "learn_variables", "parse_for"]
-
 
 @dataclass(frozen=True, eq=False)
 class Training:
@@ -124,10 +122,8 @@ def learn_parsed(
     weightless = complete - rows.total(len)
 
     columns, learned, evaluated = _learn(parsed, expressions, rows)
-    undefined, empty = (
-        _undefined(learned, evaluated),
-        evaluated.total(partial(_count_empty, parsed.spec.response)),
-    )
+    undefined = _undefined(learned, evaluated)
+    empty = evaluated.total(partial(_count_empty, parsed.spec.response))
     if undefined or empty:
         if undefined and missing == "raise":
             raise DataError(f"{undefined}. Correct those rows, or pass missing='drop'.")
@@ -138,28 +134,37 @@ def learn_parsed(
         if undefined := _undefined(learned, evaluated):
             raise DataError(f"{undefined}, even after such rows were dropped. Change the term.")
 
-    count = rows.total(len)
-    described = {name: _describe(name, value, columns, evaluated) for name, value in learned.items()}
-    refuse_extreme_units(described.values())
-    offsets = roles.offsets(parsed.spec, OFFSET in given)
-    roles.check_kinds(parsed, described, offsets)
-    predictors, random = roles.predictors(parsed.spec, any(offsets)), roles.random_factors(parsed.spec)
-    variables = Variables(
-        described,
-        columns,
-        learned,
-        parsed.spec.response,
-        predictors,
-        offsets,
-        curves,
-        random,
-        count,
-        parsed.functions,
-    )
+    variables = _checked_variables(parsed, columns, learned, curves, evaluated)
     kept = rows.map(lambda part: (len(part), part.kept))
     weightless += empty
-    return Training(
-        parsed, variables, evaluated.map(variables.frame), total - count - weightless, weightless, kept
+    incomplete = total - variables.rows - weightless
+    return Training(parsed, variables, evaluated.map(variables.frame), incomplete, weightless, kept)
+
+
+def _checked_variables(
+    parsed: ParsedModel,
+    columns: dict[str, Column],
+    expressions: dict[str, Expression],
+    curves: dict[str, tuple[str, ...]],
+    evaluated: Partitions[Rows],
+) -> Variables:
+    """Describe each variable, and check that it can play its part."""
+    described = {name: _describe(name, value, columns, evaluated) for name, value in expressions.items()}
+    refuse_extreme_units(described.values())
+    offsets = roles.offsets(parsed.spec, OFFSET in expressions)
+    roles.check_kinds(parsed, described, offsets)
+    roles.warn_of_slopes_as_text(parsed, described)
+    return Variables(
+        described=described,
+        columns=columns,
+        expressions=expressions,
+        response=parsed.spec.response,
+        predictors=roles.predictors(parsed.spec, any(offsets)),
+        offsets=offsets,
+        curves=curves,
+        random=roles.random_factors(parsed.spec),
+        rows=evaluated.total(len),
+        functions=parsed.functions,
     )
 
 

@@ -12,7 +12,7 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.design.design import Design, Effect
-from gamlab.design.variables import Variables
+from gamlab.design.replay import Variables
 from gamlab.errors import GamlabError
 from gamlab.families.base import Family
 from gamlab.fitting.coordinates import SmoothingParameters

@@ -49,6 +49,9 @@ TRANSFORMS = {
     "as.numeric": Transform(factors.learn_as_numeric, factors.as_numeric, "labels"),
 }
 
+#: The calls whose levels are the values of their argument.
+FACTOR_CALLS = ("C", "factor", "ordered", "relevel")
+
 
 @dataclass(frozen=True, eq=False)
 class Expression:

@@ -34,6 +34,8 @@ _METHODS |= {"std": "sd", "abs": "abs", "round": "round", "clip": "clip", "isin"
 _KEYWORDS = {"from": "start", "length": "length_out", "a_min": "lower", "a_max": "upper", "contr": "contrast"}
 _ADVICE = {
     "t2": "Use te() or ti().",
+    "interaction": 'Write a:b for a term. For by=, add a column such as data.a + "." + data.b.',
+    "droplevels": "Leave it out, because levels without rows are dropped anyway.",
     "cr": 'Use s(x, bs="cr"), or ns(x, df) without a penalty.',
     "cc": 'Use s(x, bs="cc").',
     **dict.fromkeys(

@@ -22,6 +22,7 @@ from gamlab.data.source import read_column
 from gamlab.data.values import as_numbers, listing
 from gamlab.design.replay import Variables
 from gamlab.errors import DataError, GamlabError
+from gamlab.formula.expression import FACTOR_CALLS
 
 Points = dict[str, Array]
 
@@ -131,7 +132,7 @@ def _keeps_labels(variables: Variables, name: str) -> bool:
     """Whether a variable is a column made into a factor, as ``C(zone)`` is, with its values for levels."""
     expression = variables.expressions[name]
     return (
-        expression.calls("C", "factor", "ordered", "relevel")
+        expression.calls(*FACTOR_CALLS)
         and expression.arguments[0].kind == "column"
         and "labels" not in expression.options
     )

@@ -14,6 +14,7 @@ from gamlab.data.frame import Frame
 from gamlab.data.partitions import LocalPartitions, Partitions
 from gamlab.errors import DataError, GamlabError
 from gamlab.fitting.fitted import FittedModel
+from gamlab.formula.expression import FACTOR_CALLS
 
 _CACHED_ROWS = 50_000
 
@@ -101,7 +102,7 @@ class Clusters:
 
 def _named(model: FittedModel, frame: Frame, name: str) -> Array:
     for variable, expression in model.variables.expressions.items():
-        if expression.calls("C", "factor", "ordered", "relevel"):
+        if expression.calls(*FACTOR_CALLS):
             expression = expression.arguments[0]
         is_column = expression.kind == "column" and expression.value == name
         if (is_column or variable == name) and variable in frame.values and frame.values[variable].ndim == 1:

@@ -16,6 +16,7 @@ from gamlab.data.source import read_column
 from gamlab.design.design import Effect
 from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
+from gamlab.formula.expression import FACTOR_CALLS
 from gamlab.inference.codes import integer_codes
 from gamlab.inference.estimability import null_space
 from gamlab.inference.prediction import term_values
@@ -111,7 +112,7 @@ def _levels(model: FittedModel, name: str) -> Sequence[Any] | None:
         return levels
     for expression in model.variables.expressions.values():
         for node in expression.walk():
-            if node.calls("C", "factor", "ordered", "relevel") and node.learned:
+            if node.calls(*FACTOR_CALLS) and node.learned:
                 argument = node.arguments[0]
                 if argument.kind == "column" and argument.value == name:
                     return node.learned["levels"]

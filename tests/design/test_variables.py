@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gamlab.data.partitions import LocalPartitions
-from gamlab.design.variables import WEIGHTS, learn_parsed, learn_variables
+from gamlab.data.rows import WEIGHTS
+from gamlab.design.variables import learn_parsed, learn_variables
 from gamlab.errors import DataError, ExtrapolationWarning, FormulaError, GamlabError, GamlabWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -216,3 +217,10 @@ def test_one_warning_beyond_the_range_of_curves(data):
     with pytest.warns(ExtrapolationWarning, match=r"log\(z\) spans.*x spans 20 to 20") as caught:
         variables.warn_of_extrapolation(variables.evaluate(data.assign(x=20, z=20))[0])
     assert len(caught) == 1
+
+
+def test_a_random_slope_of_text_is_pointed_out(data):
+    data = data.assign(x=data.x.round(2).astype(str), id=list("12") * 15)
+    with pytest.warns(GamlabWarning, match=r"s\(g,x\) takes x as a factor"):
+        learn_variables("y ~ s(g, x, bs='re')", data)
+    learn_variables("y ~ s(g, factor(x), bs='re') + s(g, id, bs='re')", data)

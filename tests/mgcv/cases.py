@@ -57,6 +57,7 @@ CASES["many levels"] = Case(
 )
 # On counts, the Tweedie likelihood has ripples in the scale, and the power goes to its limit.
 CASES["Tweedie counts"] = Case("y ~ s(x) + f", "tw", simulate(102, "poisson", 200))
+CASES["no intercept"] = Case("y ~ f - 1 + s(x) + offset(o)", "nb", simulate(103, "nb", 300))
 
 if __name__ == "__main__":
     results = dict(zip(CASES, fit_in_mgcv(list(CASES.values())), strict=True))

@@ -17,6 +17,7 @@ from gamlab.design.parametric import Coding
 from gamlab.families.categorical import CategoricalFamily
 from gamlab.families.proportions import Binomial
 from gamlab.fitting.fitted import FittedModel
+from gamlab.formula.expression import FACTOR_CALLS
 from gamlab.report.bridge.calls import fitting_call, package_for
 from gamlab.report.bridge.expressions import column_reference, translate
 from gamlab.report.bridge.literals import call, is_name, literal
@@ -117,7 +118,7 @@ class _RFrame:
         """Define a column. It keeps the name of its source if nothing else reads that."""
         name, *others = (self.columns[source].name for source in variable.sources)
         expression = self.variables.expressions[variable.name]
-        is_factor_call = expression.calls("C", "factor", "ordered", "relevel")
+        is_factor_call = expression.calls(*FACTOR_CALLS)
         is_recoded = (expression.arguments[0] if is_factor_call else expression).kind == "column"
         if others or not (is_name(name) and is_recoded and self.readers[variable.sources[0]] == 1):
             stem = "_".join(re.findall("[A-Za-z0-9]+", variable.name))[:30]
