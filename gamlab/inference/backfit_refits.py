@@ -8,18 +8,22 @@ from gamlab.arrays import Array
 from gamlab.blocks.survey import Survey
 from gamlab.data.frame import Frame
 from gamlab.data.partitions import LocalPartitions
-from gamlab.design.variables import Training
 from gamlab.errors import GamlabError
-from gamlab.fitting.backfitting.backfit import backfit
+from gamlab.fitting.backfitting.local_fit import LocalFit, Nearby
+from gamlab.fitting.backfitting.local_terms import local_terms
+from gamlab.fitting.backfitting.rows import Rows
 from gamlab.fitting.backfitting.surrogate import with_smooths
 from gamlab.fitting.fitted import FittedModel
 from gamlab.fitting.separation import separated_terms
-from gamlab.formula.model import ParsedModel
 from gamlab.inference.bootstrap_bands import BandGrid
-from gamlab.inference.refits import comparable, nested_smooths, refuse_failure, with_own_levels
+from gamlab.inference.refits import comparable, merged, nested_smooths, refuse_failure, with_own_levels
 from gamlab.inference.resampling import Clusters, Drawn
-from gamlab.progress import progress_bar
 from gamlab.threads import serial
+
+#: Curves are centred on at most this many rows, at even ranks of their first variable.
+_CENTRING_ROWS = 1000
+#: Only a draw with a working weight below this share of its prior weight can have separation.
+_SMALL_WEIGHT = 1e-4
 
 
 class BackfitRefit:
@@ -37,7 +41,13 @@ class BackfitRefit:
         self.nested = nested_smooths(self._design, frame, clusters)
         local = [effect for effect in model.design.smooth if effect.label in model.fit.curves]
         self._grids = {effect.label: BandGrid.of(model, effect).frame for effect in local}
-        self._means = {label: curve.values(frame).mean() for label, curve in model.fit.curves.items()}
+        self._centring = {effect.label: _even_ranks(frame, effect.variables[0]) for effect in local}
+        self._means = {
+            label: curve.values(self._centring[label]).mean() for label, curve in model.fit.curves.items()
+        }
+        self._eta = np.concatenate(model.rows("bootstrap()").outcomes.gather(lambda outcome: outcome.eta[0]))
+        self._terms = np.array([curve.values(frame) for curve in model.fit.curves.values()])
+        self._merges = not self.nested and _can_merge(model, frame)
         self.spans, self.width = {}, model.design.size
         for label, grid in self._grids.items():
             self.spans[label] = slice(self.width, self.width + len(grid))
@@ -45,25 +55,58 @@ class BackfitRefit:
 
     def __call__(self, drawn: Drawn) -> Array:
         """The draw, with NaN for what it cannot estimate. A failed fit raises."""
-        model, design, frame = self.model, self._design, self._frame.take(drawn.rows)
-        for smooth in self.nested:
-            design, frame = with_own_levels(design, frame, smooth, drawn.picks)
-        variables, frames = model.variables, LocalPartitions([frame])
-        parsed = ParsedModel(model.spec, variables.expressions, {}, variables.functions)
-        training = Training(parsed, variables, frames, 0, 0, LocalPartitions([(len(frame), None)]))
-        with serial(), progress_bar() as silent:
-            design, fit, rows = backfit(
-                training, design, Survey(frames), model.fit.family, model.settings, silent
+        model = self.model
+        with serial():
+            fitter = self._fitter(drawn)
+            searched, converged = fitter.run()
+            scoring, linear = fitter.scoring, fitter.linear
+            is_extreme = model.fit.family.is_discrete and bool(
+                (scoring.weights < _SMALL_WEIGHT * scoring.observed.weights).any()
             )
-        refuse_failure(model, fit.converged, separated_terms(design, fit, rows))
-        draw = np.empty(self.width)
-        draw[: model.design.size] = comparable(model, design, frames, fit.coefficients, fit.aliased)
-        for label, span in self.spans.items():
+            separated = separated_terms(*fitter.estimates(searched, converged)) if is_extreme else ()
+        refuse_failure(model, converged, separated)
+        draw, design = np.empty(self.width), linear.design
+        aliased = linear.coordinates.aliased & (np.arange(design.size) < design.parametric_size)
+        coefficients = linear.reported(scoring.point.coefficients)
+        draw[: model.design.size] = comparable(model, design, fitter.survey.frames, coefficients, aliased)
+        for label, curve in fitter.curves().items():
             # A fit centres its curves on its own rows. Here they are centred as the model's are.
-            curve = fit.curves[label]
-            shift = (curve.values(self._frame).mean() - self._means[label]) * model.spec.predictors[
-                0
-            ].intercept
-            draw[span] = curve.values(self._grids[label]) - shift
+            shift = curve.values(self._centring[label]).mean() - self._means[label]
+            shift *= model.spec.predictors[0].intercept
+            draw[self.spans[label]] = curve.values(self._grids[label]) - shift
             draw[0] += shift
         return draw
+
+    def _fitter(self, drawn: Drawn) -> LocalFit:
+        """Merging repeats saves work, and keeps cross-validation from predicting a row by its own copy."""
+        model, design, family = self.model, self._design, self.model.fit.family
+        if self._merges:
+            frame, kept = merged(self._frame, drawn.rows), np.flatnonzero(np.bincount(drawn.rows))
+        else:
+            frame, kept = self._frame.take(drawn.rows), drawn.rows
+        for smooth in self.nested:
+            design, frame = with_own_levels(design, frame, smooth, drawn.picks)
+        survey = Survey(LocalPartitions([frame]))
+        rows = Rows(survey, family, model.response, None)
+        terms = local_terms(model.spec.predictors[0].smooths, model.variables.described, rows.frames)
+        near = Nearby(self._eta[kept], self._terms[:, kept], model.fit.smoothing.values)
+        return LocalFit(design, terms, survey, rows, family, model.settings, near)
+
+
+def _can_merge(model: FittedModel, frame: Frame) -> bool:
+    """Whether a repeated row should stand once, with a larger weight.
+
+    That changes a window of k rows. It also changes a criterion's choice of parameters a little, which is
+    worth it only where repeats would wreck the choice of a span.
+    """
+    terms = local_terms(model.spec.predictors[0].smooths, model.variables.described, [frame])
+    if any(term.smoother.parameter == "k" and not term.is_tuned for term in terms):
+        return False
+    has_parameters = len(model.fit.smoothing.values) or len(model.fit.family.free_params)
+    return not has_parameters or any(term.is_tuned for term in terms)
+
+
+def _even_ranks(frame: Frame, name: str) -> Frame:
+    count = min(len(frame), _CENTRING_ROWS)
+    ranks = (2 * np.arange(count) + 1) * len(frame) // (2 * count)
+    return frame.take(np.argsort(frame.values[name])[ranks])

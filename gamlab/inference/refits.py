@@ -63,7 +63,7 @@ class PenalizedRefit:
     def __call__(self, drawn: Drawn) -> Array:
         """The draw's coefficients, with NaN for those that it cannot estimate. A failed fit raises."""
         model, family = self.model, self.model.fit.family
-        design, frame = model.design, (_merged if self._saturated else Frame.take)(self._frame, drawn.rows)
+        design, frame = model.design, (merged if self._saturated else Frame.take)(self._frame, drawn.rows)
         for smooth in self.nested:
             design, frame = with_own_levels(design, frame, smooth, drawn.picks)
         survey = _DrawSurvey(frame, self._survey, len(drawn.rows))
@@ -102,7 +102,7 @@ def _shared_saturated(model: FittedModel, frame: Frame) -> Saturated | None:
     return Saturated(np.log(scale), value, np.array([slope]), np.zeros((1, 1)))
 
 
-def _merged(frame: Frame, rows: Array) -> Frame:
+def merged(frame: Frame, rows: Array) -> Frame:
     """The distinct rows, each weighted by the times that it was drawn."""
     counts = np.bincount(rows)
     frame = frame.take(distinct := np.flatnonzero(counts))
@@ -127,9 +127,10 @@ def comparable(
     size, coefficients = design.parametric_size, np.full(model.design.size, np.nan)
     coefficients[:size] = np.where(aliased[:size], np.nan, drawn[:size])
     coefficients[NullSpace.of(design, frames, aliased[:size], ~model.fit.aliased[:size]).columns] = np.nan
-    for before, after in zip(model.design.smooth, design.smooth, strict=True):
-        if before.term is after.term and not aliased[after.columns].any():
-            coefficients[before.columns] = drawn[after.columns]
+    sources = {id(effect.term): effect.columns for effect in design.smooth}
+    for effect in model.design.smooth:
+        if (source := sources.get(id(effect.term))) and not aliased[source].any():
+            coefficients[effect.columns] = drawn[source]
     return coefficients
 
 

@@ -34,13 +34,16 @@ class Cells:
     vertices: Array
 
     @classmethod
-    def of(cls, rows: Array, capacity: int) -> "Cells":
-        """Cut up the bounding box of sorted rows, with a margin of 0.5%."""
+    def of(cls, rows: Array, capacity: int, parts_ties: bool) -> "Cells":
+        """Cut up the bounding box of sorted rows, with a margin of 0.5%.
+
+        Rows that tie with a cut stay below it, unless the tree `parts_ties` to get equal halves, as R's does.
+        """
         low, high = rows.min(axis=0), rows.max(axis=0)
         boxes = [np.array([low - 0.005 * (high - low), high + 0.005 * (high - low)])]
         members, nodes = [rows], []
         for node, box in enumerate(boxes):
-            split = _split(members[node], box) if len(members[node]) > max(capacity, 1) else None
+            split = _split(members[node], box, parts_ties) if len(members[node]) > max(capacity, 1) else None
             members[node] = rows[:0]
             if split is None:
                 nodes.append((0, np.inf, node))
@@ -90,9 +93,10 @@ class Cells:
         return csr_array((weights, columns, starts), (len(points), size * (1 + points.shape[1] * slopes)))
 
     def _corners(self, points: Array) -> Array:
+        """A point on a cut is above it, as in R's gam package. In three variables the fit jumps there."""
         node, rows = np.zeros(len(points), np.intp), np.arange(len(points))
         while np.isfinite(cut := self.cut[node]).any():
-            node = self.child[node] + (points[rows, self.axis[node]] > cut)
+            node = self.child[node] + (points[rows, self.axis[node]] >= cut)
         return self.corners[node].T
 
     def _basis(
@@ -131,12 +135,12 @@ class Cells:
                 yield vertex, across + 1, tilt * value
 
 
-def _split(rows: Array, box: Array) -> tuple[int, float, list[Array]] | None:
+def _split(rows: Array, box: Array, parts_ties: bool) -> tuple[int, float, list[Array]] | None:
     """Halve the rows at the lower median of their widest variable, unless that is the cell's edge."""
     axis = 0
     if rows.shape[1] > 1:
         axis = int(np.argmax(np.ptp(rows, axis=0)))
         rows = rows[np.argsort(rows[:, axis], kind="stable")]
     cut = rows[(len(rows) - 1) // 2, axis]
-    size = int(np.searchsorted(rows[:, axis], cut, "right"))
+    size = (len(rows) + 1) // 2 if parts_ties else int(np.searchsorted(rows[:, axis], cut, "right"))
     return (axis, cut, [rows[:size], rows[size:]]) if box[0, axis] < cut < box[1, axis] else None

@@ -10,7 +10,7 @@ from gamlab.arrays import Array
 from gamlab.errors import warn
 from gamlab.smoothers.base import Curve, Linear, Nonlinear, Smoother, Weighted, count_ladder, ladder
 from gamlab.smoothers.kernels import EQUIVALENT_BANDWIDTH, KERNELS
-from gamlab.smoothers.local_fit import Layout
+from gamlab.smoothers.local_fit import Layout, QuadraticFit, VertexFit
 from gamlab.smoothers.options import OptionError, check_count, check_name, check_number, check_numbers
 from gamlab.smoothers.windows import Neighbourhood
 
@@ -178,7 +178,13 @@ class Lo(Loess):
         rule = self._rule(len(distinct), "distinct values")
         # A power of two changes no rounding, so ties between distances stay ties.
         scale = np.full(self.sites.variables, 2.0 ** np.frexp(np.ptp(self.sites.points, axis=0).max())[1])
-        self.layout = Layout(distinct, rule, scale, int(len(distinct) * (self.options["span"] * 0.2)))
+        capacity = int(len(distinct) * (self.options["span"] * 0.2))
+        self.layout = Layout(distinct, rule, scale, capacity, parts_ties=True)
+
+    def _weigh(self, weights: Array) -> Weighted:
+        layout = self.layout
+        assert layout.cells
+        return (QuadraticFit if layout.rule.degree == 2 else VertexFit)(layout, layout.cells, weights)
 
     def _candidates(self) -> Array:
         spans = super()._candidates()

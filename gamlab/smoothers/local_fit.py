@@ -97,13 +97,15 @@ class Layout:
     With a `capacity`, that is at the vertices of cells of at most so many rows; without, at every site.
     """
 
-    def __init__(self, sites: Sites, rule: Neighbourhood, scale: Array, capacity: int | None) -> None:
+    def __init__(
+        self, sites: Sites, rule: Neighbourhood, scale: Array, capacity: int | None, parts_ties: bool = False
+    ) -> None:
         self.sites, self.rule, self.scale = sites, rule, scale
         self.origin = sites.points[len(sites) // 2].copy()
         self.points = self.centres = (sites.points - self.origin) / scale
         self.cells = None
         if capacity is not None:
-            self.cells = Cells.of(repeat_rows(self.points, sites.counts), capacity)
+            self.cells = Cells.of(repeat_rows(self.points, sites.counts), capacity, parts_ties)
             self.interpolant = self.cells.matrix(self.points, rule.degree > 0)
             self.centres = self.cells.vertices if rule.rows else self._within_reach(self.cells.vertices)
         self.windows = rule.windows(self.points, sites.counts, self.centres)
@@ -174,3 +176,18 @@ class VertexFit(Linear):
 
     def curve(self, totals: Array) -> Curve:
         return VertexCurve(*self.layout.frame(self.cells.vertices), self.cells, self._fits(totals))
+
+
+class QuadraticFit(VertexFit):
+    """Adds the global quadratic that the local fit leaves in its residuals, as R's gam package does."""
+
+    def __init__(self, layout: Layout, cells: Cells, weights: Array) -> None:
+        super().__init__(layout, cells, weights)
+        self.terms = monomials(layout.points.T, 2)
+        self.inverse_gram = invert_grams(((self.terms * self.mass) @ self.terms.T)[..., None])[..., 0]
+
+    def _fits(self, totals: Array) -> Array:
+        fits = super()._fits(totals)
+        residuals = totals - self.mass * (self.layout.interpolant @ fits.ravel())
+        quadratic = self.inverse_gram @ (self.terms @ residuals) @ self.terms
+        return fits + super()._fits(self.mass * quadratic)

@@ -31,4 +31,6 @@ fits <- lapply(cases, function(case) {
     nonlinear_df = I(tests[[1]]), statistic = I(tests[[2]]), p_value = I(tests[[3]])
   ))
 })
-writeLines(jsonlite::toJSON(list(data = as.list(d), fits = fits), auto_unbox = TRUE, digits = I(7)), "backfit_reference.json")
+formulas <- c("y ~ lo(x, z, u)", "y ~ u + lo(x, z, degree = 2)")
+surfaces <- sapply(formulas, function(f) unname(fitted(gam(as.formula(f), data = d, control = control))), simplify = FALSE)
+writeLines(jsonlite::toJSON(list(data = as.list(d), fits = fits, surfaces = surfaces), auto_unbox = TRUE, digits = I(7)), "backfit_reference.json")

@@ -46,6 +46,24 @@ def test_fits_and_tests_are_those_of_r(case):
     assert_allclose(p_value, case["p_value"], rtol=0.05, atol=1e-8)
 
 
+@pytest.mark.filterwarnings("ignore:With 3 variables")
+@pytest.mark.parametrize("formula", REFERENCE["surfaces"])
+def test_surfaces_are_those_of_r(formula):
+    tolerance = 2e-3 if "degree" in formula else 1e-5
+    assert_allclose(gamlab.gam(formula, DATA).fittedvalues, REFERENCE["surfaces"][formula], atol=tolerance)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_median_of_counts_converges(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(size=300)
+    truth = 1 + 0.7 * np.sin(6 * x)
+    data = {"x": x, "y": rng.poisson(np.exp(truth))}
+    model = gamlab.gam("y ~ smooth(x, method='median', k=31)", data, "poisson")
+    assert model.converged
+    assert np.std(model.predict(data, type="link") - truth) < 0.3
+
+
 @pytest.mark.parametrize("method", SMOOTHERS)
 def test_every_smoother_is_a_term(method):
     data = simulated(400)

@@ -142,7 +142,13 @@ EDITS = [
     ("bases", "pieces", {}, {"knots": lambda knots: knots * 1e-320}, "out of order"),
     ("bases", "pieces", {}, {"knots": np.flip}, "out of order"),
     ("backfit", "spline curve", {}, {"coefficients": shorter}, "'coefficients' does not fit"),
-    ("backfit", "spline curve", {}, {"band": lambda band: band[:, :3]}, "'band' does not fit"),
+    (
+        "backfit",
+        "spline curve",
+        {},
+        {"coefficients": lambda values: values[1:]},
+        "'coefficients' does not fit",
+    ),
     ("neighbours", "direct curve", {}, {"totals": shorter}, "'totals' does not fit"),
     # Numbers that would fail only later, and obscurely
     ("nb", "bordered matrix", {}, {"corner": lambda corner: corner * np.nan}, "not finite"),

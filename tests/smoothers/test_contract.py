@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from gamlab.errors import ExtrapolationWarning, GamlabError, GamlabWarning
 from gamlab.smoothers import SMOOTHERS, make_smoother, smooth
+from gamlab.smoothers.cells import Cells
 from gamlab.smoothers.kernels import KERNELS, profile
 
 CASES = [(method, 1, 90, {}) for method in SMOOTHERS]
@@ -144,3 +145,9 @@ def test_warnings():
         smooth(x, y, "knn", k=5)
     with pytest.warns(ExtrapolationWarning):
         assert np.isnan(smooth(x[:, 0], y).predict([2, np.nan])).tolist() == [False, True]
+
+
+@pytest.mark.parametrize(("parts_ties", "cuts"), [(True, [1]), (False, [0, 1])])
+def test_cells_part_ties_only_if_asked(parts_ties, cuts):
+    rows = np.repeat(np.arange(4.0), [3, 3, 1, 1])[:, None]
+    assert Cells.of(rows, 4, parts_ties).vertices[1:-1, 0].tolist() == cuts

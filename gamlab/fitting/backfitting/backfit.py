@@ -10,14 +10,13 @@ from gamlab.design.variables import Training
 from gamlab.families.base import Family
 from gamlab.fitting.backfitting.linear_part import TermByTerm
 from gamlab.fitting.backfitting.local_fit import LocalFit
-from gamlab.fitting.backfitting.local_terms import LocalTerm, unique_label
+from gamlab.fitting.backfitting.local_terms import local_terms
 from gamlab.fitting.backfitting.refusals import check_settings, warn_of_robustness
 from gamlab.fitting.backfitting.rows import Rows
 from gamlab.fitting.backfitting.scoring import LocalScoring
 from gamlab.fitting.penalized import Estimates, PenalizedFit
 from gamlab.fitting.settings import Settings
 from gamlab.progress import Progress
-from gamlab.threads import parallel_map
 
 
 def backfit(
@@ -31,18 +30,15 @@ def backfit(
     """Fit the `design` of the parametric and penalized terms, together with the formula's local terms."""
     response, specs = training.variables[training.spec.response], training.spec.predictors[0].smooths
     rows = Rows(survey, family, response, progress)
-    terms = list(
-        parallel_map(
-            lambda spec: LocalTerm(
-                spec, unique_label(spec, specs), training.variables.described, rows.frames
-            ),
-            [spec for spec in specs if spec.is_local],
-        )
-    )
+    terms = local_terms(specs, training.variables.described, rows.frames)
     check_settings(settings, specs, terms)
     warn_of_robustness(terms, family, rows.observed)
     if terms:
-        return LocalFit(design, terms, survey, rows, family, settings).estimates()
+        fitter = LocalFit(design, terms, survey, rows, family, settings)
+        searched, converged = fitter.run()
+        for term in terms:
+            term.smoother.warn_if_sparse()
+        return fitter.estimates(searched, converged)
     return _all_penalized(design, survey, rows, family, settings)
 
 

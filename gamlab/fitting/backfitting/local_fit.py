@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,14 @@ MAX_ROUNDS = 30
 TUNING_ROUNDS = 4
 
 
+class Nearby(NamedTuple):
+    """A fit to like rows, to start from: its predictor, local terms' values and smoothing parameters."""
+
+    eta: Array
+    terms: Array
+    smoothing: Array
+
+
 class LocalFit:
     """A model with local terms. Its smoothing and family parameters are chosen in its `Surrogate`."""
 
@@ -40,6 +49,7 @@ class LocalFit:
         rows: Rows,
         family: Family,
         settings: Settings,
+        near: Nearby | None = None,
     ) -> None:
         self.terms, self.survey, self.rows, self.settings = terms, survey, rows, settings
         penalized = list(design.predictors[0].smooths)
@@ -58,15 +68,21 @@ class LocalFit:
         for term, line in zip(terms, self.lines, strict=True):
             linear.is_held |= linear.positions(line) & (not term.has_line)
             term.shares_line = bool(fitter.coordinates.aliased[line].all())
-        penalties = fitter.coordinates.penalties
-        gram = fitter.coordinates.substitution.inner_gram(fitter.problem.first_gram)
-        linear.penalty = penalties.at(penalties.search_range(gram)[1])
-        self.scoring = LocalScoring(linear, terms, family, rows.observed, rows.offset, rows.progress)
+        if near:
+            linear.penalize(replace(self.smoothing, values=near.smoothing))
+        else:
+            penalties = fitter.coordinates.penalties
+            gram = fitter.coordinates.substitution.inner_gram(fitter.problem.first_gram)
+            linear.penalty = penalties.at(penalties.search_range(gram)[1])
+        self.scoring = LocalScoring(
+            linear, terms, family, rows.observed, rows.offset, rows.progress, near and near.eta
+        )
+        if near:
+            self.scoring.point.remainders[:] = list(map(LocalTerm.without_line, terms, near.terms))
+        self._is_near = near is not None
 
-    def estimates(self) -> Estimates:
-        searched, converged = self._alternate()
-        for term in self.terms:
-            term.smoother.warn_if_sparse()
+    def estimates(self, searched: Fit | None, converged: bool) -> Estimates:
+        """The fit with its uncertainty, given what `run` returned."""
         scoring, surrogate = self.scoring, self._surrogate()
         design, eta = surrogate.shown(), scoring.eta(scoring.point)
         smoothing = replace(SmoothingParameters.of(design, self.settings.sp), values=self.chosen)
@@ -98,11 +114,11 @@ class LocalFit:
             deviance=scoring.history[-1],
             converged=converged,
             history=tuple(scoring.history),
-            curves=self._curves(),
+            curves=self.curves(),
         )
         return Estimates(design, _with_search(fit, searched) if searched else fit, self.rows.training(eta))
 
-    def _alternate(self) -> tuple[Fit | None, bool]:
+    def run(self) -> tuple[Fit | None, bool]:
         """Backfit and choose smoothness by turns. Returns the last search, and whether all converged."""
         scoring, searched = self.scoring, None
         is_tuned = any(term.is_tuned for term in self.terms)
@@ -110,6 +126,8 @@ class LocalFit:
         has_slopes = len(scoring.point.coefficients) - self.linear.is_held.sum() > 1
         leaves_pattern = [has_slopes and not term.has_line for term in self.terms]
         scoring.run(tune=is_tuned)
+        # From a nearby fit, the first choice of smoothness already sees good partial residuals.
+        is_tuned &= not self._is_near
         is_steady = not (is_tuned or is_searched or any(leaves_pattern))
         for count in range(0 if is_steady else MAX_ROUNDS):
             if is_searched or any(leaves_pattern):
@@ -121,6 +139,7 @@ class LocalFit:
                     )
             move = scoring.run(tune=is_tuned and count < TUNING_ROUNDS)
             is_steady = move < ROUND_TOLERANCE + 10 * scoring.precision
+            is_steady |= self._is_near and not any(leaves_pattern)
             if is_steady or not scoring.converged:
                 break
         return searched, is_steady and scoring.converged and (searched is None or searched.converged)
@@ -156,7 +175,7 @@ class LocalFit:
             coefficients[columns] = projection
         return coefficients
 
-    def _curves(self) -> dict[str, LocalCurve]:
+    def curves(self) -> dict[str, LocalCurve]:
         scoring, linear = self.scoring, self.linear
         coefficients = linear.reported(scoring.point.coefficients)
         return {

@@ -18,6 +18,7 @@ from gamlab.errors import DataError
 from gamlab.fitting.fitted import LocalCurve
 from gamlab.formula.spec import SmoothSpec
 from gamlab.smoothers import Curve, OptionError, Weighted, make_smoother
+from gamlab.threads import parallel_map
 
 DEFAULT_METHOD = "spline"
 #: A nonlinear part with fewer degrees of freedom is rounding error.
@@ -135,10 +136,13 @@ class LocalTerm:
         name = str(self.smoother.parameter)
         return (f"{self.label} uses {name}={self.smoother.options[name]:.4g}, chosen by cross-validation.",)
 
-    def weigh(self, weights: Array) -> None:
-        """Adopt new working weights."""
+    def weigh(self, weights: Array, is_late: bool) -> None:
+        """Adopt new working weights.
+
+        A median jumps when its weights change at all, so once scoring `is_late` it keeps those that it has.
+        """
         self._weights, self._df = weights, None
-        if not self.smoother.needs_tuning:
+        if not (self.smoother.needs_tuning or (is_late and self.smoother.method == "median")):
             self.weighted = self.smoother.weigh(weights)
         if self.has_line or self.shares_line:
             shifted = self.standardized - (self.standardized @ weights / weights.sum())[:, None]
@@ -161,6 +165,12 @@ class LocalTerm:
             self._line[1:] = self._slope_rows @ values
             values -= np.dot(self._line[1:], self.standardized)
         return values
+
+    def without_line(self, values: Array) -> Array:
+        """The remainder of a whole term, near enough to start from."""
+        if not (self.has_line or self.shares_line):
+            return values
+        return values - np.linalg.lstsq(self.standardized.T, values)[0] @ self.standardized
 
     def advance(self, share: float) -> None:
         """Move the term this share of the way to its last remainder. Curves are made only when needed."""
@@ -198,7 +208,17 @@ def _require_variation(label: str, names: Sequence[str], x: Array) -> None:
             )
 
 
-def unique_label(spec: SmoothSpec, others: Sequence[SmoothSpec]) -> str:
+def local_terms(
+    specs: Sequence[SmoothSpec], variables: Mapping[str, Variable], frames: Sequence[Frame]
+) -> list[LocalTerm]:
+    """A term for each of the smooths that is local."""
+    local = [spec for spec in specs if spec.is_local]
+    return list(
+        parallel_map(lambda spec: LocalTerm(spec, _unique_label(spec, specs), variables, frames), local)
+    )
+
+
+def _unique_label(spec: SmoothSpec, others: Sequence[SmoothSpec]) -> str:
     """The usual label, with the call's options added if another term would share it."""
     if not any(other is not spec and other.label == spec.label for other in others):
         return spec.label

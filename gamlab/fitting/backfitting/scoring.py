@@ -25,6 +25,12 @@ TOLERANCE = 1e-10
 NONLINEAR_TOLERANCE = 0.01
 #: Likewise for means that creep towards the edge of their range, while their weights grow without bound.
 EDGE_TOLERANCE = 1e-4
+#: A bootstrap draw needs only come within this sum of squares, a hundredth of a standard error.
+ROUGH_TOLERANCE = 1e-4
+#: A predictor that still moves this far may be running off to infinity, which only a full fit can show.
+_RUNAWAY = 0.05
+#: After this many steps, the weights are near enough to their limit.
+_EARLY_STEPS = 3
 #: Each remembered sweep holds two vectors of rows for each term.
 _OVER_ROWS = Effort(sweeps=200, memory=5)
 #: Smoothers need positive weights. None is below this share of the mean.
@@ -69,7 +75,9 @@ class LocalScoring:
         observed: Observations,
         offset: Array,
         progress: Progress | None,
+        near: Array | None = None,
     ) -> None:
+        """`near` is a linear predictor to start from. A fit from there stops at `ROUGH_TOLERANCE`."""
         self.linear, self.terms, self.family = linear, terms, family
         self.observed, self.offset = observed, offset
         self.history: list[float] = []
@@ -77,7 +85,8 @@ class LocalScoring:
         self.leftover: Array | float = 0.0
         self._barrier = Barrier.of(family, LocalPartitions([observed])) if has_open_edge(family) else None
         self._target = self._barrier.applied(observed) if self._barrier else observed
-        total = family.start(observed)[0] - offset
+        self._is_rough = near is not None
+        total = (family.start(observed)[0] if near is None else near) - offset
         self.point = Point(
             np.zeros(len(linear.coordinates.source)), np.zeros((len(terms), len(total))), total
         )
@@ -100,7 +109,7 @@ class LocalScoring:
     def run(self, *, tune: bool = False) -> float:
         """Iterate to convergence, tuning the smoothers first if asked. Returns the move, in scales."""
         first = self.point
-        if tune and not (self.history or self.family.is_least_squares):
+        if tune and not (self.history or self._is_rough or self.family.is_least_squares):
             self._iterate(tune=True, steps=1)  # the starting values give poor partial residuals
         self._iterate(tune, MAX_STEPS)
         if self._barrier and not self._barrier.holds(self.family.mean(self.eta(self.point))):
@@ -116,6 +125,8 @@ class LocalScoring:
             move = proposal.total - self.point.total
             size = self._squares(move)
             is_done = self.family.is_least_squares or size <= self._tolerance
+            if is_done and self._is_rough and self.family.is_discrete and np.abs(move).max() > _RUNAWAY:
+                is_done = self._is_rough = False
             # A step that undoes the one before is the start of a cycle.
             if step > 1 and (self.weights * last_move) @ (move + 0.7 * last_move) < 0:
                 damping /= 2
@@ -151,7 +162,7 @@ class LocalScoring:
         self.weights = weights
         self.response = self.point.total - at.gradient[0] / weights
         self.linear.weigh(weights)
-        list(parallel_map(lambda term: term.weigh(weights), self.terms))
+        list(parallel_map(lambda term: term.weigh(weights, len(self.history) >= _EARLY_STEPS), self.terms))
 
     def _set_tolerance(self, residuals: Array) -> None:
         rows = len(residuals)
@@ -160,12 +171,14 @@ class LocalScoring:
         self._scale = max(scale, 1e-16 * self._squares(self.response) / rows, 1e-280)
         is_linear = all(term.smoother.is_linear for term in self.terms)
         least = EDGE_TOLERANCE * bool(self._barrier) if is_linear else NONLINEAR_TOLERANCE
-        self._tolerance = self._scale * max(TOLERANCE * rows, least)
+        self._tolerance = self._scale * max(TOLERANCE * rows, least, ROUGH_TOLERANCE * self._is_rough)
 
     def _backfit(self, tune: bool, reduction: float) -> tuple[Point, bool]:
         """Fit the additive model to the working response, and say whether the sweeps settled."""
         coefficients, remainders, total = self.point
-        self._set_tolerance(self.response - (total if self.history else self.response.mean()))
+        self._set_tolerance(
+            self.response - (total if self.history or self._is_rough else self.response.mean())
+        )
 
         def linear_fit(remainders: Array) -> tuple[Array, Array]:
             """The linear part's coefficients, and the residuals."""
