@@ -18,6 +18,9 @@ MODELS = [
     ("y ~ s(area, bs='cr') + s(x, bs='cr') + s(age, bs='cr')", "gaussian"),
     ("count ~ s(area) + s(x) + s(age)", "poisson"),
     ("dear ~ zone + s(area) + s(age)", "binomial"),
+    ("y ~ zone + s(area, df=4) + lo(age)", "gaussian"),
+    ("y ~ area + smooth(age, method='loess')", "gaussian"),
+    ("count ~ s(area, df=4) + s(age, df=4)", "poisson"),
 ]
 
 

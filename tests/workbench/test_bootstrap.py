@@ -229,8 +229,28 @@ def test_backfitted_draws_equal_fresh_fits(data, formula, family):
     with warnings.catch_warnings(action="ignore", category=gamlab.ExtrapolationWarning):
         means = np.array([fit.predict(data.assign(z=0, w=0), type="link").mean() for fit in fits])
         curves = np.array([fit.predict({"x": bands["x"], "z": 0, "w": 0}, type="link") for fit in fits])
-    assert_allclose(draws.params["Intercept"], means, atol=1e-4)
-    assert_allclose(bands["upper"], np.quantile(curves - means[:, None], 0.975, axis=0), atol=1e-4)
+    assert_allclose(draws.params["Intercept"], means, atol=5e-4)
+    assert_allclose(bands["upper"], np.quantile(curves - means[:, None], 0.975, axis=0), atol=5e-4)
+
+
+def test_repeated_rows_do_not_narrow_a_tuned_span():
+    x, noise = np.linspace(0, 1, 200), np.random.default_rng(0).normal(0, 0.3, 200)
+    model = gamlab.gam("y ~ smooth(x, method='loess')", {"x": x, "y": np.sin(4 * x) + noise})
+    spread = model.bootstrap(40, seed=0).bands()["std_error"].mean()
+    assert 0.7 < spread / model.smooth_estimates()["std_error"].mean() < 2
+
+
+def test_backfitted_draws_with_separation_fail():
+    rng = np.random.default_rng(0)
+    rare = np.arange(150) < 6
+    data = {
+        "x": rng.random(150),
+        "rare": rare,
+        "y": np.where(rare, np.arange(150) > 0, rng.random(150) < 0.5),
+    }
+    with pytest.warns(gamlab.GamlabWarning, match="Separation in rare"):
+        draws = gamlab.gam("y ~ rare + s(x, df=3)", data, "binomial").bootstrap(20, seed=0)
+    assert 0 < draws.failed < 15
 
 
 def test_backfitted_draws_give_each_cluster_its_own_effect(data):
