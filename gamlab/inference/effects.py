@@ -28,8 +28,6 @@ MAX_PAIRS = 500
 
 #: By order, the weights of a central difference and its step as a share of the range.
 _STENCILS = {1: ({-1: -0.5, 1: 0.5}, 1e-5), 2: ({-1: 1.0, 0: -2.0, 1: 1.0}, 1e-3)}
-#: Local smoothers have steps and corners, whose own slopes say nothing of the trend.
-_LOCAL_STEP = 0.025
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +151,7 @@ def derivative_table(
     """A view's first or second derivative along one axis, by central differences."""
     weights, share = _STENCILS[order]
     if any(effect.label in model.fit.curves for effect in view.effects):
-        share = _LOCAL_STEP
+        share = grids.LOCAL_STEP
     points, (low, high) = grids.cross(ticks), grids.span(along)
     x, step = points[along.name], share * (high - low)
     # Splines turn linear beyond the range, so a difference must not straddle its ends.

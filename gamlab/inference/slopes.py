@@ -19,6 +19,7 @@ from gamlab.fitting.fitted import FittedModel
 from gamlab.formula.expression import FACTOR_CALLS
 from gamlab.inference.codes import integer_codes
 from gamlab.inference.estimability import null_space
+from gamlab.inference.grids import LOCAL_STEP
 from gamlab.inference.prediction import term_values
 from gamlab.inference.reference import critical_value, two_sided_p
 from gamlab.linalg import Covariance
@@ -26,8 +27,6 @@ from gamlab.linalg import Covariance
 MAX_ENTRIES = 50_000_000
 #: Central differences over this share of the range balance rounding against curvature.
 _STEP = 1e-5
-#: Local smoothers have steps and corners, whose own slopes say nothing of the trend.
-_LOCAL_STEP = 0.025
 
 
 def slopes(
@@ -153,7 +152,7 @@ def _differentiate(
     # A positive column may stand under a logarithm, which bends on the scale of the value itself.
     step = _STEP * (np.minimum(high - low, np.abs(centre)) if low > 0 and centre.all() else high - low)
     if any(effect.label in model.fit.curves for effect in effects):
-        step = _LOCAL_STEP * (high - low)
+        step = LOCAL_STEP * (high - low)
     step = np.maximum(step, 8 * np.spacing(np.abs(centre) + 1e-8))
 
     names = [name for effect in effects for name in effect.variables]

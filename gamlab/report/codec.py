@@ -170,9 +170,9 @@ def field_types(cls: type) -> dict[str, Any]:
 
 def conforms(value: Any, hint: Any) -> bool:
     """Whether a decoded value has an annotated type."""
-    origin, arguments = get_origin(hint) or hint, get_args(hint)
-    if hint is Any:
+    if hint is Any or hint is type(value):
         return True
+    origin, arguments = get_origin(hint) or hint, get_args(hint)
     if origin in (Union, UnionType):
         return any(conforms(value, option) for option in arguments)
     if origin is tuple and isinstance(value, tuple):

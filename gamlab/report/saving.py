@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -78,11 +79,16 @@ def _restored(version: int, document: Any, arrays: Array) -> FittedModel:
     return replace(model, training=rows and rows.restored(model))
 
 
+@cache
+def _figure_types() -> dict[str, Any]:
+    return {figure.__name__: get_type_hints(figure)["return"] for figure in catalogue.FIGURES}
+
+
 @np.errstate(all="ignore")
 def _check(model: FittedModel, rows: SavedRows | None, records: list[Any]) -> None:
     for record in records:
         check_record(record)
-    types = {figure.__name__: get_type_hints(figure)["return"] for figure in catalogue.FIGURES}
+    types = _figure_types()
     require(model.figures.keys() == types.keys(), "it lacks some of its figures")
     for name, value in model.figures.items():
         require(conforms(value, types[name]), f"its {name} has the wrong type")
