@@ -29,8 +29,9 @@ def impose_side_conditions(
     nestable.sort(key=lambda index: len(smooths[index].spec.variables))
     for rank, index in enumerate(nestable):
         spec = smooths[index].spec
+        # They keep all their columns here, because the model still holds each function that they gave up.
         lower = [
-            result[other]
+            smooths[other]
             for other in nestable[:rank]
             if smooths[other].spec.by == spec.by
             and not set(spec.variables).isdisjoint(smooths[other].spec.variables)
@@ -106,13 +107,10 @@ def _redundant_columns(
 
 def _balanced_penalty(smooth: Smooth, survey: Survey) -> Array:
     """The sum of the penalties, each scaled so that its typical entry is the square of its columns'."""
-    identity = np.eye(smooth.component.width)
-    total = np.zeros_like(identity)
+    total = np.zeros((smooth.component.width,) * 2)
     for penalty in smooth.terms[0].penalties:
-        reached = penalty.matrix.any(axis=0)
-        magnitude = survey.mean_magnitude(_combined(smooth, identity[:, reached]))
-        total += penalty.matrix * (magnitude**2 / np.abs(penalty.matrix[np.ix_(reached, reached)]).mean())
-    return total
+        total += penalty.matrix / np.abs(penalty.matrix).mean()
+    return total * survey.mean_magnitude(replace(smooth.component, grouping=None)) ** 2
 
 
 def _drop_columns(smooth: Smooth, dropped: Array) -> Smooth:

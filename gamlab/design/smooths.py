@@ -65,9 +65,16 @@ def build_smooths(
         except BasisError as error:
             raise refuse(setting.spec, str(error), error.option) from None
         for call, index in enumerate(members):
-            smooths[index] = _finish(setting, call, draft, select)
+            smooths[index] = _finish(setting, call, draft, select, _repeat_mark(specs, index))
     _check_links(smooths)
     return impose_side_conditions([smooths[index] for index in range(len(specs))], survey, has_intercept)
+
+
+def _repeat_mark(specs: Sequence[SmoothSpec], index: int) -> str:
+    """What keeps labels distinct where calls differ only in options, as in ``s(t) + s(t, bs="cc")``."""
+    own = specs[index]
+    earlier = sum(spec.by == own.by and spec.label == own.label for spec in specs[:index])
+    return f"[{earlier + 1}]" if earlier else ""
 
 
 def _link(spec: SmoothSpec) -> str | None:
@@ -144,7 +151,7 @@ def _draft_ridge(setting: Setting) -> Draft:
     )
 
 
-def _finish(setting: Setting, call: int, draft: Draft, select: bool) -> Smooth:
+def _finish(setting: Setting, call: int, draft: Draft, select: bool, mark: str) -> Smooth:
     """Constrain one call's columns, apply its ``by`` variable and name its penalties."""
     spec, variables = setting.specs[call], setting.variables
     varying = by_variables.multiplies(spec, variables, setting.survey)
@@ -167,7 +174,8 @@ def _finish(setting: Setting, call: int, draft: Draft, select: bool) -> Smooth:
         return Penalty(label, matrices[j], draft.rescalings[j], fixed[j], link and f"{link}:{j + 1}")
 
     terms = []
-    for label, level in by_variables.copies(spec, variables):
+    for stem, level in by_variables.copies(spec, variables):
+        label = stem + mark
         penalties = tuple(penalty(label, j) for j in range(len(matrices)))
         terms.append(SmoothTerm(label, component.size, penalties, draft.null_dimension, level, is_random))
     notes = draft.notes if call == 0 else ()

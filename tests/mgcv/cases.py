@@ -41,7 +41,7 @@ _SPECS = {
     "location and scale": (["y ~ s(x) + f", "~ s(x, k=6)"], "gaulss", {}),
     "multinomial": (["y ~ s(x) + f", "~ s(c)"], "multinom(K=2)", {}),
     "nested": ("y ~ s(x) + s(c) + te(x, c)", "gaussian", {}),
-    "overlapping": ("y ~ te(x, z) + te(z, c)", "poisson", {}),
+    "overlapping": ("y ~ s(x) + te(x, z, k=4) + te(z, c, k=4)", "poisson", {}),
 }
 CASES = {
     name: Case(formula, family, simulate(seed, family, 300), options)

@@ -119,3 +119,10 @@ def test_probabilities_stand_under_their_categories(formula, family):
     assert model.categories == tuple(labels)
     assert chances.mean().to_dict() == approx({"low": 0.1, "fair": 0.3, "high": 0.6}, abs=0.005)
     assert list(model.predict(DATA, se_fit=True)["fit.2"]) == approx(list(chances["high"]))
+
+
+def test_terms_of_one_covariate_keep_labels_of_their_own():
+    model = gamlab.gam("y ~ s(x, k=4) + s(x, bs='cc')", DATA, "poisson")
+    terms, labels = model.predict(type="terms"), ["s(x)", "s(x)[2]"]
+    assert list(terms.columns) == list(model.edf.index) == list(model.variance_components().index) == labels
+    assert list(terms.sum(axis=1) + model.params["Intercept"]) == approx(list(model.predict(type="link")))
