@@ -112,39 +112,53 @@ def gauss_sums(x: Array, v: Array, targets: Array, starts: Array) -> Array:
 
 @njit(nogil=True, cache=True)
 def sliding_medians(
-    y: Array, w: Array, order: Array, start: Array, stop: Array, omit: Array, out: Array
+    y: Array,
+    w: Array,
+    order: Array,
+    start: Array,
+    stop: Array,
+    leave_out: bool,
+    first: int,
+    last: int,
+    out: Array,
 ) -> None:
-    """Weighted medians of y over windows that slide forward, each without its row `omit` (−1 for none).
+    """Weighted medians of y over sliding windows `first` to `last`. With `leave_out`, window i lacks row i.
 
-    `order` sorts y. A pointer into it moves from each median to the next, passing rows outside the window.
+    `order` sorts the rows that these windows span. A pointer into it moves from each median to the next,
+    passing rows outside the window.
     """
-    rank = np.empty(len(y), np.intp)
-    for position in range(len(y)):
+    base, size = start[first], len(order)
+    y, w = y[base : base + size], w[base : base + size]
+    rank = np.empty(size, np.uint32)
+    for position in range(size):
         rank[order[position]] = position
-    present = np.zeros(len(y))
+    present = np.zeros(size)
     low = high = pointer = 0
     total = below = 0.0
-    for i in range(len(out)):
-        while high < stop[i] or low < start[i]:
-            row, sign = (high, 1.0) if high < stop[i] else (low, -1.0)
-            high, low = high + (sign > 0), low + (sign < 0)
-            present[rank[row]] += sign * w[row]
-            total += sign * w[row]
-            below += sign * w[row] * (rank[row] < pointer)
-        left_out, place = (w[omit[i]], rank[omit[i]]) if omit[i] >= 0 else (0.0, 0)
+    for i in range(first, last):
+        for row in range(high, stop[i] - base):
+            present[rank[row]] = w[row]
+            total += w[row]
+            below += w[row] * (rank[row] < pointer)
+        for row in range(low, start[i] - base):
+            present[rank[row]] = 0.0
+            total -= w[row]
+            below -= w[row] * (rank[row] < pointer)
+        low, high = start[i] - base, stop[i] - base
+        left_out, place = (w[i - base], rank[i - base]) if leave_out else (0.0, rank[0])
         present[place] -= left_out
         below -= left_out * (place < pointer)
         half = (total - left_out) / 2
         while pointer > 0 and below >= half * (1 - 1e-10):
             pointer -= 1
             below -= present[pointer]
-        while pointer < len(y) - 1 and below + present[pointer] < half * (1 - 1e-10):
+        while pointer < size - 1 and below + present[pointer] < half * (1 - 1e-10):
             below += present[pointer]
             pointer += 1
         upper = pointer
         if below + present[pointer] <= half * (1 + 1e-10):
-            upper = min(pointer + 1, len(y) - 1)
-            while upper < len(y) - 1 and present[upper] == 0:
+            upper = min(pointer + 1, size - 1)
+            while upper < size - 1 and present[upper] == 0:
                 upper += 1
         out[i] = (y[order[pointer]] + y[order[upper]]) / 2
         present[place] += left_out

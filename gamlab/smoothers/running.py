@@ -25,6 +25,9 @@ from gamlab.smoothers.sites import Sites, as_columns, centred_windows
 TWEETER, MIDRANGE, WOOFER = 0.05, 0.2, 0.5
 """The supersmoother's three spans, under Friedman's names."""
 
+_STRETCH = 512
+"""Running medians sort this many windows' rows at a time. More leaves more rows to pass outside a window."""
+
 
 @dataclass(frozen=True)
 class JoinedCurve:
@@ -153,29 +156,32 @@ class MedianFit(Nonlinear):
         return LineFit(self.sites, self.weights, self.smoother.windows, sloped=False)
 
     def diagonal(self) -> Array:
-        return 1 / box_moments(self.sites.x, self.mass, self.sites.x, *self.smoother.windows, 1)[0]
+        totals = box_moments(self.sites.x, self.mass, self.sites.x, *self.smoother.windows, 1)[0]
+        return np.reciprocal(totals, out=totals)
 
-    def _medians(self, y: Array, start: Array, stop: Array, omit: Array) -> Array:
+    def _medians(self, y: Array, start: Array, stop: Array, leave_out: bool) -> Array:
         """Work through stretches of windows that overlap, sorting the rows of each stretch once."""
         from gamlab.smoothers.loops import sliding_medians
 
-        medians, first, step = np.empty(len(start)), 0, max(self.smoother.k, 1024)
-        while first < len(start):
-            low = start[first]
-            last = min(start.searchsorted(low + step), stop.searchsorted(stop[first] + step))
-            rows, part = slice(low, stop[last - 1]), slice(first, last)
-            windows = start[part] - low, stop[part] - low, omit[part] - low
-            sliding_medians(y[rows], self.sorted_weights[rows], y[rows].argsort(), *windows, medians[part])
-            first = last
+        medians, k = np.empty(len(start)), self.smoother.k
+        marks = np.arange(0, len(y), max(k, _STRETCH))
+        firsts = np.union1d(start.searchsorted(marks), stop.searchsorted(marks + k))
+        firsts = firsts[firsts < len(start)]
+        lasts = np.append(firsts[1:], len(start))
+        for first, last, low, high in np.column_stack(
+            [firsts, lasts, start[firsts], stop[lasts - 1]]
+        ).tolist():
+            order = y[low:high].argsort()
+            sliding_medians(y, self.sorted_weights, order, start, stop, leave_out, first, last, medians)
         return medians
 
     def _fit(self, y: Array) -> Array:
         ordered = np.asarray(y, float).take(self.sites.order)
-        return self._medians(ordered, self.start, self.stop, np.broadcast_to(-1, len(self.sites)))
+        return self._medians(ordered, self.start, self.stop, False)
 
     def left_out_error(self, y: Array) -> float:
         ordered, counts = y.take(self.sites.order), self.sites.counts
-        fit = self._medians(ordered, self.start.repeat(counts), self.stop.repeat(counts), np.arange(len(y)))
+        fit = self._medians(ordered, self.start.repeat(counts), self.stop.repeat(counts), True)
         return float(self.sorted_weights @ np.abs(ordered - fit))
 
     def apply(self, y: Array) -> Array:

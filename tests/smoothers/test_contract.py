@@ -151,3 +151,15 @@ def test_warnings():
 def test_cells_part_ties_only_if_asked(parts_ties, cuts):
     rows = np.repeat(np.arange(4.0), [3, 3, 1, 1])[:, None]
     assert Cells.of(rows, 4, parts_ties).vertices[1:-1, 0].tolist() == cuts
+
+
+@pytest.mark.parametrize("values", [40, 10**9])
+@pytest.mark.parametrize("k", [5, 701])
+def test_medians_and_their_left_out_error_follow_the_definition(values, k):
+    rng = np.random.default_rng(0)
+    x, y = np.sort(rng.integers(values, size=1500)).astype(float), rng.normal(size=1500)
+    weighted = make_smoother("median", x, {"k": k}).weigh(np.ones(1500))
+    windows = [np.arange(weighted.start[site], weighted.stop[site]) for site in weighted.sites.codes]
+    assert_allclose(weighted.apply(y), [np.median(y[rows]) for rows in windows])
+    others = [np.median(y[rows[rows != row]]) for row, rows in enumerate(windows)]
+    assert weighted.left_out_error(y) == pytest.approx(np.abs(y - others).sum())
