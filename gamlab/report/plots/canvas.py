@@ -31,6 +31,8 @@ MAX_PANELS = 48
 LINE = 42
 
 _PANEL_INCHES = (3.4, 2.8)
+#: Measuring and drawing tick labels is most of a figure's cost.
+_TICK_STEPS = 6
 
 
 class Panel(NamedTuple):
@@ -69,9 +71,12 @@ def _new_axes(panels: Sequence[Panel]) -> list[Any]:
     inches = (zoom * columns * _PANEL_INCHES[0], zoom * rows * _PANEL_INCHES[1])
     layout = ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.07)
     figure = new_figure(layout, figsize=inches)
-    return [
+    axes = [
         figure.add_subplot(rows, columns, i + 1, projection=one.projection) for i, one in enumerate(panels)
     ]
+    for ax in axes:
+        ax.locator_params(nbins=_TICK_STEPS)
+    return axes
 
 
 def _given_axes(panels: Sequence[Panel], ax: Any) -> list[Any]:

@@ -27,6 +27,8 @@ def predictor_name(model: FittedModel, predictor: int) -> str:
     link = family.links[predictor].name
     if link == "logb":
         return f"log spread of {response}"
+    if isinstance(family, Binomial) and model.response.suffixes:
+        response = "success"
     return response if link == "identity" else f"{response} ({link} scale)"
 
 
