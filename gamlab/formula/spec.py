@@ -60,6 +60,11 @@ class SmoothSpec:
         """Whether only backfitting can fit the term."""
         return self.function in ("lo", "smooth") or (self.function == "s" and "df" in self.options)
 
+    @property
+    def is_random(self) -> bool:
+        """Whether its levels are draws from a population: a random effect or a factor smooth."""
+        return self.options.get("bs") in ("re", "fs")
+
     def error(self, message: str, option: str = "") -> FormulaError:
         """An error with a caret under the option, or else under the whole call."""
         return self.option_origins.get(option, self.origin).error(message)

@@ -131,7 +131,7 @@ def _fixed_cells(model: FittedModel) -> list[tuple[str, ...]]:
     cells = []
     for effect in model.design.effects:
         spec = effect.smooth and effect.smooth.spec
-        is_random = spec and spec.options.get("bs") in ("re", "fs")
+        is_random = spec and spec.is_random
         names = [name for name in effect.variables if not (spec and is_random and name != spec.by)]
         cells.append(tuple(name for name in names if model.variables[name].levels is not None))
     return [names for names in dict.fromkeys(cells) if names]

@@ -150,7 +150,7 @@ def nested_smooths(design: Design, frame: Frame, clusters: Clusters | None) -> l
     """The random effects and random curves that have no level in two clusters."""
     nested = []
     for smooth in (smooth for predictor in design.predictors for smooth in predictor.smooths):
-        grouping, is_random = smooth.component.grouping, smooth.spec.options.get("bs") in ("re", "fs")
+        grouping, is_random = smooth.component.grouping, smooth.spec.is_random
         if clusters and grouping and is_random and clusters.contain(grouping.codes(frame)):
             if len(smooth.terms) > 1 or grouping.coding is not None:
                 raise GamlabError(

@@ -93,7 +93,7 @@ def _terms_with(model: FittedModel, x: str, shown: Mapping[str, Any]) -> list[Ef
     variables, effects = model.variables, []
     for effect in model.design.effects:
         numbers = [variables[name] for name in effect.variables if variables[name].levels is None]
-        is_random = effect.smooth and effect.smooth.spec.options.get("bs") in ("re", "fs")
+        is_random = effect.smooth and effect.smooth.spec.is_random
         groups = {s for name in effect.variables if variables[name].levels for s in variables[name].sources}
         if any(x in number.sources for number in numbers) and not (is_random and groups - set(shown)):
             effects.append(effect)

@@ -22,6 +22,7 @@ from gamlab.linalg import eigen
 _ROUNDING = 1e-7
 #: A direction with less than this share of a term's largest standard deviation has been constrained away.
 _NEGLIGIBLE = 1e-7
+_EMPTY = 1e-4
 
 
 def smooth_tests(model: FittedModel) -> list[TermTest]:
@@ -41,7 +42,8 @@ def smooth_tests(model: FittedModel) -> list[TermTest]:
 def _wald_test(model: FittedModel, effect: Effect) -> TermTest:
     """A Wald test of the term's values, at a rank that need not be whole."""
     scores, df_resid = _principal_scores(model, effect), model.test_df
-    if not len(scores):
+    # A term keeps the freedom of its null space, unless other terms have taken that and left nothing to test.
+    if not len(scores) or model.edf(effect) < _EMPTY:
         return UNTESTABLE
     rank = min(max(float(model.fit.edf1[effect.columns].sum()), 1), len(scores))
     whole = math.floor(rank + _ROUNDING)

@@ -64,7 +64,7 @@ def _high_concurvity(findings: Findings) -> Iterator[str]:
     for effect, share in zip(findings.model.design.smooth, worst, strict=True):
         assert effect.smooth
         # Random effects span the intercept by design, and their penalty tells the two apart.
-        if share > HIGH_CONCURVITY and effect.smooth.spec.options.get("bs") not in ("re", "fs"):
+        if share > HIGH_CONCURVITY and not effect.smooth.spec.is_random:
             labels.append(effect.label)
     if labels:
         yield (

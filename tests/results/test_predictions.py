@@ -126,3 +126,8 @@ def test_terms_of_one_covariate_keep_labels_of_their_own():
     terms, labels = model.predict(type="terms"), ["s(x)", "s(x)[2]"]
     assert list(terms.columns) == list(model.edf.index) == list(model.variance_components().index) == labels
     assert list(terms.sum(axis=1) + model.params["Intercept"]) == approx(list(model.predict(type="link")))
+
+
+def test_a_smooth_that_another_has_emptied_has_no_test():
+    table = gamlab.gam("mpg ~ s(weight, 4) + s(weight, k=5)", gamlab.datasets.auto()).summary().smooth
+    assert list(table["p_value"].isna()) == [False, True]
