@@ -102,12 +102,13 @@ class ModelMatrix:
     def __init__(
         self,
         frames: Partitions[Frame],
-        rows: int,
+        kept_rows: int | None,
         layouts: list[Layout],
         placements: Sequence[Placement],
         head: int,
         tail: Component | None,
     ) -> None:
+        """`kept_rows` counts the rows if their blocks are worth keeping, as they are for many passes."""
         stored, spans, start = np.zeros((sum(layout.width for layout in layouts), head)), [], 0
         for predictor, layout in enumerate(layouts):
             spans.append(slice(start, start + layout.width))
@@ -117,7 +118,7 @@ class ModelMatrix:
             start = spans[-1].stop
         self.stored = Substitution(stored)
         plan = Plan(layouts, spans, tail)
-        keep = rows * sum(layout.bytes_per_row for layout in layouts) <= self.KEPT_BYTES
+        keep = kept_rows and kept_rows * sum(layout.bytes_per_row for layout in layouts) <= self.KEPT_BYTES
         self.parts = frames.map(lambda frame: Part(frame, plan, plan.block(frame) if keep else None))
 
     def gram(self) -> Bordered:

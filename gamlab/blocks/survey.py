@@ -28,6 +28,8 @@ THREAD_ROWS = 7_000
 #: The most numbers in one block, and in parametric columns that are stored rather than recomputed.
 BLOCK_ENTRIES = 4_000_000
 HELD_ENTRIES = 25_000_000
+#: Begins the key of an evaluated margin in a frame. No variable can have such a name.
+_HELD = "\0margin "
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +120,13 @@ class Survey:
         return self.matrix(placements, ends[-1]).gram().corner
 
     def matrix(
-        self, placements: Sequence[Placement], head: int, tail: Component | None = None, predictors: int = 1
+        self,
+        placements: Sequence[Placement],
+        head: int,
+        tail: Component | None = None,
+        predictors: int = 1,
+        *,
+        reused: bool = False,
     ) -> ModelMatrix:
         """The matrix with `head` columns filled by the placements, followed by the columns of `tail`."""
         sparse = self.is_large or self.size * head**2 > LARGE_WORK
@@ -130,13 +138,18 @@ class Survey:
         chunks = (
             self.chunks if rows >= min(self.size, BLOCK_ROWS) else self.chunks.split(lambda f: f.chunks(rows))
         )
-        return ModelMatrix(chunks, self.size, layouts, placements, head, tail)
+        return ModelMatrix(chunks, self.size if reused else None, layouts, placements, head, tail)
 
     def held(self, component: Component) -> Component:
         """The same columns, evaluated once instead of in each pass, if they are not too many to store."""
         if not self.is_large or self.size * component.size > HELD_ENTRIES:
             return component
         return replace(component, margins=tuple(map(self._evaluate, component.margins)))
+
+    @property
+    def holds_bases(self) -> bool:
+        """Whether some basis has been evaluated row by row, which a later survey would have to repeat."""
+        return any(margin.basis for margin in self._evaluated)
 
     def forget_samples(self) -> None:
         """Free the sorted copies that terms learned from."""
@@ -167,7 +180,14 @@ class Survey:
 
     def _evaluate(self, margin: Margin) -> Margin:
         if margin not in self._evaluated:
-            key = f"\0margin {len(self._evaluated)}"  # no variable can have this name
+            key = f"{_HELD}{len(self._evaluated)}"
             self.chunks = self.chunks.map(lambda frame: frame.with_values(key, margin.rows(frame))).stored()
             self._evaluated[margin] = _Evaluated((key,), columns=margin.size)
         return self._evaluated[margin]
+
+
+def variables_only(frame: Frame) -> Frame:
+    """A survey's frame without the margins that it evaluated."""
+    return replace(
+        frame, values={name: one for name, one in frame.values.items() if not name.startswith(_HELD)}
+    )

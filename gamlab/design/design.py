@@ -169,7 +169,7 @@ class Design:
     def matrix(self, survey: Survey, without: Collection[Smooth] = (), *, reused: bool = True) -> ModelMatrix:
         """The working model matrix of the surveyed rows, with zeros in the head for smooths left out.
 
-        Parametric columns are stored, where memory allows, if the matrix is `reused` for many passes.
+        If it is `reused` for many passes, its blocks and parametric columns are stored where memory allows.
         """
         placements = []
         for index, (columns, whitening) in enumerate(self.whitened):
@@ -186,7 +186,7 @@ class Design:
                 columns = np.arange(start, start + smooth.component.size)
                 placements.append(Placement(smooth.component, columns, effect.predictor))
         tail = self.tail_smooth.component if self.tail_smooth and self.tail_smooth not in without else None
-        return survey.matrix(placements, self.head, tail, len(self.predictors))
+        return survey.matrix(placements, self.head, tail, len(self.predictors), reused=reused)
 
 
 def predictor_label(label: str, predictor: int) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from numpy.linalg import LinAlgError
 
 from gamlab.blocks.survey import Survey
@@ -45,24 +47,26 @@ def fit_model(training: Training, settings: Settings) -> FittedModel:
             select=settings.select,
             allow_tail=settings.method != "GCV.Cp",
         )
+        figures: dict[str, Any] = {}
         try:
             if is_backfitted:
                 estimates: Estimates = backfit(training, design, survey, family, settings, progress)
             else:
                 fitter = PenalizedFit(design, survey, family, response, settings, progress)
                 estimates = fitter.estimates(fitter.search())
+                if survey.holds_bases and not family.is_least_squares:
+                    # The summary's concurvity needs this, and would otherwise evaluate the bases again.
+                    figures["unweighted_gram"] = fitter.matrix.gram()
         except LinAlgError:
             raise DataError(
                 f"The {survey.size:,} rows cannot tell the model's terms apart. Drop terms that overlap, "
                 "lower k, or add rows."
             ) from None
-        separated = separated_terms(*estimates)
+        separated = figures["separated"] = separated_terms(*estimates)
     _warn_of_trouble(estimates, separated, settings, survey.size)
     counts = RowCounts(training.rows, training.dropped_missing, training.dropped_zero_weight)
     design, fit, rows = estimates
-    return FittedModel(
-        spec, training.variables, settings, design, fit, counts, rows, {"separated": separated}
-    )
+    return FittedModel(spec, training.variables, settings, design, fit, counts, rows, figures)
 
 
 def _warn_of_trouble(estimates: Estimates, separated: tuple[str, ...], settings: Settings, rows: int) -> None:

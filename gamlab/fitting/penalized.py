@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gamlab.arrays import Array
-from gamlab.blocks.survey import Survey
+from gamlab.blocks.survey import Survey, variables_only
 from gamlab.data.frame import Variable
 from gamlab.data.partitions import Partitions
 from gamlab.design.build import without_columns
@@ -76,7 +76,7 @@ class PenalizedFit:
                 break
             # Later whitened columns contain earlier ones, so one cannot simply be left out.
             design = without_columns(design, np.flatnonzero(aliased), survey)
-        self.design, self._frames = design, matrix.parts.map(lambda part: part.frame)
+        self.design, self.matrix = design, matrix
         penalties = self.coordinates.penalties
         unpenalized = int((~penalties.is_penalized).sum())
         if not penalties.head:
@@ -157,7 +157,8 @@ class PenalizedFit:
             converged=optimum.converged,
             history=tuple(map(self._score, optimum.history)),
         )
-        return Estimates(self.design, fit, TrainingRows(self._frames, outcomes))
+        frames = self.matrix.parts.map(lambda part: variables_only(part.frame))
+        return Estimates(self.design, fit, TrainingRows(frames, outcomes))
 
     def _final(
         self, optimum: Optimum, family: Family

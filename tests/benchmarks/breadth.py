@@ -4,6 +4,7 @@ Usage: python -m tests.benchmarks.breadth [NAME_PART ...]
 Needs Rscript with mgcv, on PATH or in $RSCRIPT. Prints a Markdown table, and exits 1 if R wins a row.
 """
 
+import compileall
 import io
 import os
 import subprocess
@@ -101,6 +102,9 @@ def start_up():
     def run(*command):
         return best_time(lambda _: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))
 
+    compileall.compile_dir(
+        Path(gamlab.__file__).parent, quiet=1
+    )  # as pip does, but not for an editable install
     formula, path = "mpg ~ s(weight) + year", Path(gamlab.datasets.__file__).with_name("auto.csv")
     fit = f"gam({formula}, data=read.csv(commandArgs(TRUE)), method='REML')"
     theirs = f"suppressMessages(library(mgcv)); print(summary({fit}))"
