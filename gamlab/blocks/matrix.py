@@ -49,8 +49,6 @@ class DenseLayout:
         self.bytes_per_row = 8 * self.width
 
     def rows(self, frame: Frame) -> DenseRows:
-        if len(self.components) == 1:
-            return DenseRows(self.components[0].rows(frame).T)
         columns = np.empty((self.width, len(frame)))
         if self.components:
             np.concatenate([component.rows(frame).T for component in self.components], out=columns)

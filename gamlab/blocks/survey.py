@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -12,6 +12,7 @@ from gamlab.arrays import Array
 from gamlab.blocks.cubics import CubicTable
 from gamlab.blocks.layout import Component, Margin
 from gamlab.blocks.matrix import DenseLayout, Layout, ModelMatrix, Placement
+from gamlab.blocks.rows import DenseRows, Rows
 from gamlab.data.frame import Frame
 from gamlab.data.partitions import Partitions
 from gamlab.data.sample import Sample
@@ -67,16 +68,16 @@ class Survey:
 
     def means(self, component: Component) -> Array:
         """The mean of each column."""
-        layout, transform = self._alone(component)
-        sums = self.chunks.total(lambda frame: layout.rows(frame).transposed_times(np.ones(len(frame))))
+        expand, transform = self._alone(component)
+        sums = self.chunks.total(lambda frame: expand(frame).transposed_times(np.ones(len(frame))))
         return sums @ transform / self.size
 
     def moments(self, component: Component) -> tuple[Array, Array]:
         """The mean and the mean square of each column."""
-        layout, transform = self._alone(component)
+        expand, transform = self._alone(component)
 
         def of_frame(frame: Frame) -> tuple[Array, Array]:
-            rows, ones = layout.rows(frame), np.ones(len(frame))
+            rows, ones = expand(frame), np.ones(len(frame))
             return rows.transposed_times(ones), rows.cross(rows, ones)
 
         sums, gram = self.chunks.total(of_frame)
@@ -84,8 +85,8 @@ class Survey:
 
     def mean_magnitude(self, component: Component) -> float:
         """The mean absolute entry."""
-        layout, transform = self._alone(component)
-        total = self.chunks.total(lambda frame: layout.rows(frame).absolute_sums(transform).sum())
+        expand, transform = self._alone(component)
+        total = self.chunks.total(lambda frame: expand(frame).absolute_sums(transform).sum())
         return float(total) / (self.size * component.size)
 
     def row_norm(self, component: Component) -> float:
@@ -96,20 +97,23 @@ class Survey:
         if len(component.margins) > 1 and component.transform is None and component.grouping is None:
             # The absolute sum of a Kronecker product is the product of its factors' absolute sums.
             factors = [Component((margin,)) for margin in component.margins]
-        layouts = [self._alone(factor) for factor in factors]
+        alone = [self._alone(factor) for factor in factors]
 
         def of_frame(frame: Frame) -> float:
-            sums = (layout.rows(frame).absolute_sums(transform) for layout, transform in layouts)
+            sums = (expand(frame).absolute_sums(transform) for expand, transform in alone)
             return float(reduce(np.multiply, sums).max())
 
         return self.chunks.reduce(of_frame, max)
 
-    def _alone(self, component: Component) -> tuple[Layout, Array]:
-        """A layout of one component, and the map from all its stored columns to the component's."""
-        layout = self._layout([component], self.is_large)
+    def _alone(self, component: Component) -> tuple[Callable[[Frame], Rows], Array]:
+        """How to make one component's rows, and the map from all their stored columns to the component's."""
+        if not self.is_large:
+            prepared = self._prepare(component)
+            return lambda frame: DenseRows(prepared.rows(frame).T), np.eye(component.size)
+        layout = self._layout([component], sparse=True)
         transform = np.zeros((layout.width, component.size))
         transform[: len(layout.transforms[0][1])] = layout.transforms[0][1]
-        return layout, transform
+        return layout.rows, transform
 
     def gram(self, components: Sequence[Component]) -> Array:
         """The unweighted cross-product of the components' columns."""

@@ -79,7 +79,8 @@ def absent_column(name: str, names: Sequence[str]) -> str:
 
 def select(table: Table, names: Sequence[str]) -> tuple[pd.Index, dict[str, Any]]:
     """The labels of the rows, and the named columns as they are stored."""
-    keys, known = column_keys(table), column_names(table)
+    keys = column_keys(table)
+    known = tuple(map(str, keys))
     columns = {}
     for name in names:
         if name not in known:

@@ -154,7 +154,7 @@ class LocalCriterion(ABC):
 
 def add_to_diagonal(matrix: Array, values: Array) -> None:
     """Add to the first entries of a diagonal, in place."""
-    np.einsum("ii->i", matrix)[: len(values)] += values
+    matrix.flat[: len(values) * (len(matrix) + 1) : len(matrix) + 1] += values
 
 
 class PredictionError(LocalCriterion):

@@ -62,6 +62,14 @@ class Penalties:
         counts[len(counts) - bool(self.tail_size) :] = self.tail_size
         return counts
 
+    @cached_property
+    def separate_ranks(self) -> Array | None:
+        """The rank of each estimated penalty, if no two share a direction, as is usual."""
+        touched = self.strengths > 0
+        if self.coupled or (touched.sum(axis=0) + (self.fixed > 0)).max(initial=0) > 1:
+            return None
+        return touched @ self.multiplicity
+
     def at(self, rho: Array) -> Penalty:
         parts = np.exp(rho)[:, None] * self.strengths
         return Penalty(self, parts, self.fixed + parts.sum(axis=0))
@@ -150,10 +158,12 @@ class Penalty:
             corner += (roots.T * self.total[head : head + len(roots)]) @ roots
         return Bordered(corner, gram.border, gram.tail + self.total[-1] if gram.tail.size else gram.tail)
 
-    def log_determinant(self) -> tuple[float, Array, Array]:
+    def log_determinant(self) -> tuple[float, Array, Array | float]:
         """The log product of the positive eigenvalues, with its gradient and Hessian in `rho`."""
         counts = self.structure.multiplicity
         total = self.total + self.structure.is_idle
+        if (ranks := self.structure.separate_ranks) is not None:
+            return float(counts @ np.log(total)), ranks, 0.0
         shares = self.parts / total
         value, gradient, squares = counts @ np.log(total), shares @ counts, (shares * counts) @ shares.T
         for directions, log_determinant, projection in self._coupled_factors():

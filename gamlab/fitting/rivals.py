@@ -6,6 +6,7 @@ is a low-rank change, so one small eigendecomposition traces the criterion along
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -29,14 +30,21 @@ def rival_starts(local: LocalCriterion, at: Evaluation, lower: Array, upper: Arr
         if not len(directions := np.flatnonzero(strengths)):
             continue
         shifts, rises = _profile(local, at, j, directions, np.sqrt(strengths[directions]), roots)
-        is_low = np.concatenate([[True], rises[1:] < rises[:-1]])
-        is_low[:-1] &= rises[:-1] <= rises[1:]
-        for valley in np.flatnonzero(is_low & (rises < _HANDICAP)):
-            is_between = (shifts - shifts[valley]) * shifts < 0
-            if rises[valley] < -_MARGIN or rises[is_between].max(initial=0) > max(rises[valley], 0) + _MARGIN:
-                start = at.x.copy()
-                start[j] = np.clip(start[j] + shifts[valley], lower[j], upper[j])
-                yield start
+        for shift in _other_valleys(shifts.tolist(), rises.tolist()):
+            start = at.x.copy()
+            start[j] = np.clip(start[j] + shift, lower[j], upper[j])
+            yield start
+
+
+def _other_valleys(shifts: list[float], rises: list[float]) -> Iterator[float]:
+    """The shifts to those local minima that are lower than the one at zero, or parted from it by a ridge."""
+    for shift, before, rise, after in zip(
+        shifts, [math.inf, *rises], rises, [*rises[1:], math.inf], strict=False
+    ):
+        if before > rise <= after and rise < _HANDICAP:
+            between = (height for at, height in zip(shifts, rises, strict=True) if (at - shift) * at < 0)
+            if rise < -_MARGIN or max(between, default=0) > max(rise, 0) + _MARGIN:
+                yield shift
 
 
 def _profile(

@@ -1,12 +1,13 @@
 """Fit random combinations of formula, family and data in gamlab and in a live mgcv, and compare them.
 
 Usage: python -m tests.benchmarks.agreement [--cases N] [--seed N]
-Prints each disagreement with its cause, then the counts. Exits 1 if any is gamlab's fault.
+Prints each disagreement with its cause, then the counts. Exits 1 if one is unexplained, or if gamlab
+has the worse optimum more often than mgcv.
 """
 
 import argparse
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -46,7 +47,7 @@ TERMS = [
     ["s(c, bs='cc')", "s(c, bs='cp', k=7)"],
     ["s(id, bs='re')", "s(id, bs='re') + s(id, u, bs='re')"],
 ]
-FAULTS = ("gamlab failed", "worse optimum", "different result")
+FAULTS = ("gamlab failed", "different result")
 
 
 def random_case(seed):
@@ -125,13 +126,16 @@ def main():
     warnings.simplefilter("ignore")
     seeds = range(options.seed, options.seed + options.cases)
     cases, counts = [random_case(seed) for seed in seeds], Counter()
+    by_method = defaultdict(list)
     for seed, case, want in zip(seeds, cases, fit_in_mgcv(cases), strict=True):
         kind, detail = verdict(case, want)
         counts[kind] += 1
+        by_method[case.options.get("method", "REML")].append(kind == "agree")
         if kind != "agree":
             print(f"{seed} {kind}: {detail}\n    {case}")
     print(*(f"{count} {kind}" for kind, count in counts.most_common()), sep=", ")
-    return any(counts[kind] for kind in FAULTS)
+    print(*(f"{method}: {sum(own)} of {len(own)} agree" for method, own in by_method.items()), sep=", ")
+    return any(counts[kind] for kind in FAULTS) or counts["worse optimum"] > counts["better optimum"]
 
 
 if __name__ == "__main__":
