@@ -21,7 +21,7 @@ from gamlab.fitting.newton import minimize
 from gamlab.fitting.penalties import Penalties
 from gamlab.fitting.pirls import first_point, penalized_loss, pirls, real_gain, rough_scale, valid_point
 from gamlab.fitting.problem import Expansion, Problem
-from gamlab.fitting.ripples import at_best_scale
+from gamlab.fitting.scales import at_best_scale
 from gamlab.linalg import Bordered
 
 #: An expansion is of use once another IRLS step would gain less than this for each row.
@@ -204,16 +204,19 @@ class Stepper:
         if last and len(last.gradient) == 1 and (known or not last.hessian.any()):
             return last
         penalty = self.penalties.at(x[: self.penalties.count])
-        scale = known or scale or rough_scale(point, penalty, self.problem.size)
 
         def expand(log_scale: float) -> Saturated:
             return Saturated(log_scale, *self.problem.saturated(point.family, math.exp(log_scale)))
 
-        if known or not point.family.has_ripples:
-            self.saturated = expand(math.log(scale))
-        else:
-            starts = [math.log(scale), math.log(rough_scale(point, penalty, self.problem.size))]
-            starts += [last.log_scale] if last else []
+        def at_rough_scale() -> Saturated:
+            return expand(math.log(rough_scale(point, penalty, self.problem.size)))
+
+        starts = [expand(math.log(given)) if (given := known or scale) else at_rough_scale()]
+        if not known and point.family.has_ripples:
+            starts += [at_rough_scale(), *([expand(last.log_scale)] if last else [])]
+        self.saturated = starts[0]
+        # A scale that the last step predicted is close enough to expand at. A rough one is not.
+        if len(starts) > 1 or (not given and self.saturated.hessian[-1, -1]):
             integrated = self.criterion.gamma * self.criterion.integrated(self.penalties)
             self.saturated = at_best_scale(expand, starts, penalized_loss(point, penalty), integrated)
         return self.saturated

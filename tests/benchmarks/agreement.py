@@ -8,6 +8,7 @@ has the worse optimum more often than mgcv.
 import argparse
 import warnings
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -109,8 +110,18 @@ def verdict(case, want):
     detail = f"{', '.join(found)}; criterion {gap:+.4f}; AIC {model.aic - (want['aic'] or np.nan):+.2f}"
     if found == ["aic"] and isinstance(case.formula, list) and "bs='re'" in case.formula[0]:
         return "AIC of a random effect with several predictors", detail
+    if found == ["aic"]:
+        # mgcv's correction for a smoothing parameter at infinity depends on its tolerances. Hold those fixed.
+        held = replace(case, options=case.options | {"sp": [sp if sp > 1e6 else -1 for sp in model.sp]})
+        if not differences(held.fit(), *fit_in_mgcv([held])):
+            return "AIC of an infinite smoothing parameter", detail
     if not want["converged"] and gap < 0.005:
         return "mgcv did not converge", detail
+    if model.method in ("GCV", "UBRE") and max(want["sp"]) > 1e10:
+        # Its GCV search loses rank under such penalties. At gamlab's smaller ones it must give gamlab's fit.
+        (there,) = fit_in_mgcv([replace(case, options=case.options | {"sp": list(model.sp)})])
+        if set(differences(model, there)) <= {"aic"} and differences(case.fit(sp=want["sp"]), want):
+            return "mgcv lost digits", detail
     # At mgcv's smoothing parameters, the same criterion must give mgcv's fit.
     at_mgcv = differences(case.fit(sp=want["sp"]), want)
     if set(at_mgcv) <= {"aic"} and abs(gap) > 1e-4:

@@ -47,6 +47,9 @@ CASES = {
     name: Case(formula, family, simulate(seed, family, 300), options)
     for seed, (name, (formula, family, options)) in enumerate(_SPECS.items())
 }
+CASES["Tweedie without smooths"] = Case(
+    "y ~ x + f", "Tweedie(1.5, link='log')", simulate(102, "tw", 300), {"weights": "w"}
+)
 CASES["many rows"] = Case("y ~ f + s(x) + te(z, c)", "poisson", simulate(100, "poisson", 6000))
 CASES["many levels"] = Case(
     "y ~ s(block, bs='re') + s(x) + f",

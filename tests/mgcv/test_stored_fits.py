@@ -48,7 +48,8 @@ def test_measures_of_fit(pair):
     assert model.aic == approx(aic, abs=0.02, nan_ok=True)
     for figure in ("scale", "deviance", "null_deviance", "rsquared_adj"):
         assert getattr(model, figure) == approx(want[figure] or np.nan, rel=5e-4, abs=1e-5, nan_ok=True)
-    assert list(model.family_params) == approx(want["theta"] or [], rel=1e-3)
+    given = [1.5] if name == "Tweedie without smooths" else []
+    assert list(model.family_params) == approx(want["theta"] or given, rel=1e-3)
 
 
 def test_mgcvs_smoothing_parameters_give_its_fit(pair):

@@ -1,4 +1,4 @@
-"""The scale of a family whose likelihood has ripples, which one expansion in the log scale cannot follow."""
+"""The best scale, where one expansion of the likelihood cannot reach it: from afar, or among ripples."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _NEGLIGIBLE_GAIN = 1e-6
 
 
 def at_best_scale(
-    expand: Callable[[float], Saturated], starts: Iterable[float], loss: float, integrated: float
+    expand: Callable[[float], Saturated], starts: Iterable[Saturated], loss: float, integrated: float
 ) -> Saturated:
     """The saturated likelihood, expanded at the criterion's minimum nearest to the best of the `starts`.
 
@@ -24,7 +24,7 @@ def at_best_scale(
     def criterion(at: Saturated) -> float:
         return loss * math.exp(-at.log_scale) - at.value - integrated * at.log_scale / 2
 
-    here, reach = min(map(expand, starts), key=criterion), _LONGEST_STEP
+    here, reach = min(starts, key=criterion), _LONGEST_STEP
     for _ in range(_MAX_STEPS):
         fit = loss * math.exp(-here.log_scale)
         slope, curvature = -fit - here.gradient[-1] - integrated / 2, fit - here.hessian[-1, -1]
