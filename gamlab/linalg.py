@@ -159,6 +159,11 @@ def triangle(rows: Array) -> Array:
     return factor if len(factor) == width else np.pad(factor, ((0, width - len(factor)), (0, 0)))
 
 
+def stacked_triangle(top: Array, bottom: Array) -> Array:
+    """The `triangle` of two blocks of rows, from that of each."""
+    return triangle(np.vstack([top, bottom]))
+
+
 def row_squares(matrix: Array) -> Array:
     """The sum of squares of each row."""
     return np.einsum("ij,ij->i", matrix, matrix)

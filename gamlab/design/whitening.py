@@ -18,7 +18,7 @@ from gamlab.blocks.layout import Component, Margin
 from gamlab.blocks.survey import Survey
 from gamlab.data.frame import Frame
 from gamlab.design.parametric import ParametricTerm
-from gamlab.linalg import triangle
+from gamlab.linalg import stacked_triangle, triangle
 
 #: A factor term with more columns than this stays sparse, and is not whitened.
 WIDEST_DENSE_TERM = 20
@@ -47,7 +47,7 @@ class Whitening:
             return cls(positions, np.eye(len(positions)))
         factor = survey.chunks.reduce(
             lambda frame: triangle(_side_by_side(dense, frame)),
-            lambda top, bottom: triangle(np.vstack([top, bottom])),
+            stacked_triangle,
         ) / np.sqrt(survey.size)
         size = np.linalg.norm(factor, axis=0)
         spread = size if dense[0].variables else np.linalg.norm(factor[1:], axis=0)

@@ -114,6 +114,10 @@ class TrainingRows:
     frames: Partitions[Frame]
     outcomes: Partitions[Outcome]
 
+    def pairs(self) -> Partitions[tuple[Frame, Outcome]]:
+        """Each frame with its outcome."""
+        return self.frames.join(self.outcomes)
+
 
 @dataclass(frozen=True, eq=False)
 class FittedModel:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -109,7 +110,12 @@ def pirls(problem: Problem, penalty: Penalty, point: Expansion, tolerance: float
 
 def _noise(point: Expansion, loss: float) -> float:
     """A bound on the rounding error of a loss."""
-    return 1e-13 * abs(loss) + 1e-2 * np.sqrt(abs(loss) * loss_floor(point))
+    return 1e-13 * abs(loss) + residual_noise(loss, loss_floor(point))
+
+
+def residual_noise(loss: float, floor: float) -> float:
+    """How far rounding in the residuals can move a loss, given its `loss_floor`."""
+    return 1e-2 * math.sqrt(abs(loss) * floor)
 
 
 def _step(hessian: Bordered, penalty: Penalty, gradient: Array) -> Array | None:

@@ -29,7 +29,7 @@ def separated_terms(design: Design, fit: Fit, training: TrainingRows) -> tuple[s
     """The labels of the terms that leave the predictor of some rows without any bound."""
     if not fit.family.is_discrete:
         return ()
-    pairs = training.frames.join(training.outcomes)
+    pairs = training.pairs()
     found: set[str] = pairs.reduce(partial(_unbounded_terms, design, fit, _unit(fit, training)), or_)
     labels = [effect.label for effect in design.effects if effect.label in found and effect.variables]
     return tuple(labels or sorted(found))

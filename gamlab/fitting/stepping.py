@@ -19,7 +19,15 @@ from gamlab.fitting.criteria import (
 )
 from gamlab.fitting.newton import minimize
 from gamlab.fitting.penalties import Penalties
-from gamlab.fitting.pirls import first_point, penalized_loss, pirls, real_gain, rough_scale, valid_point
+from gamlab.fitting.pirls import (
+    first_point,
+    penalized_loss,
+    pirls,
+    real_gain,
+    residual_noise,
+    rough_scale,
+    valid_point,
+)
 from gamlab.fitting.problem import Expansion, Problem
 from gamlab.fitting.scales import at_best_scale
 from gamlab.linalg import Bordered
@@ -170,7 +178,7 @@ class Stepper:
         if trial.point.on_boundary or state.point.on_boundary:
             return True  # the determinant has no limit at the boundary, so values cannot be compared
         rounding = 1e-11 * abs(state.point.loss) / state.here.scale + 1e-13 * abs(state.here.value)
-        rounding += 1e-2 * math.sqrt(abs(state.point.loss) * state.local.floor) / state.here.scale
+        rounding += residual_noise(state.point.loss, state.local.floor) / state.here.scale
         return trial.here.value <= state.here.value + state.shortfall + rounding + _SLACK
 
     def slope(self, at: Evaluation) -> float:

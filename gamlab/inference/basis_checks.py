@@ -76,7 +76,7 @@ def _sample(model: FittedModel, names: set[str]) -> tuple[Array, dict[str, Array
         )
         return residuals, {name: frame.values[name][rows] for name in names}
 
-    residuals, values = zip(*training.frames.join(training.outcomes).gather(of_part), strict=True)
+    residuals, values = zip(*training.pairs().gather(of_part), strict=True)
     return np.concatenate(residuals), {name: np.concatenate([own[name] for own in values]) for name in names}
 
 

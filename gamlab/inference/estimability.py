@@ -11,7 +11,7 @@ from gamlab.data.frame import Frame
 from gamlab.data.partitions import Partitions
 from gamlab.design.design import Design
 from gamlab.fitting.fitted import FittedModel, kept
-from gamlab.linalg import triangle
+from gamlab.linalg import stacked_triangle, triangle
 
 #: Between unit columns, singular values and cosines below this are rounding error.
 _NEGLIGIBLE = 1e-7
@@ -59,7 +59,7 @@ def _factor(design: Design, predictor: int, frames: Partitions[Frame]) -> Array:
     effects = [effect for effect in design.parametric if effect.predictor == predictor]
     return frames.reduce(
         lambda frame: triangle(np.hstack([effect.rows(frame) for effect in effects])),
-        lambda top, bottom: triangle(np.vstack([top, bottom])),
+        stacked_triangle,
     )
 
 

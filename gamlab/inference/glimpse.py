@@ -34,7 +34,7 @@ def glimpse(model: FittedModel, purpose: str) -> tuple[Frame, Outcome]:
         )
         return frame.take(rows), observed.y[rows], observed.weights[rows], eta[:, rows]
 
-    frames, *arrays = zip(*training.frames.join(training.outcomes).gather(choose), strict=True)
+    frames, *arrays = zip(*training.pairs().gather(choose), strict=True)
     y, weights, eta = (np.concatenate(parts, axis=-1) for parts in arrays)
     values = {name: np.concatenate([frame.values[name] for frame in frames]) for name in frames[0].values}
     return Frame(pd.RangeIndex(len(y)), values), Outcome(Observations(y, weights), eta)

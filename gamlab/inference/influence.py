@@ -30,7 +30,7 @@ def influence(model: FittedModel) -> pd.DataFrame:
         distances = np.einsum("ia,abi,ib->i", shifts, variances, shifts) / (fit.scale * fit.edf.sum())
         return pd.DataFrame({"leverage": np.einsum("iaa->i", hats), "cooks_distance": distances}, frame.index)
 
-    return training.frames.join(training.outcomes).map(of_part).concatenated()
+    return training.pairs().map(of_part).concatenated()
 
 
 def _deletion_scores(hats: Array, gradients: Array) -> Array:

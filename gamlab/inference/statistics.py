@@ -16,7 +16,7 @@ from gamlab.fitting.fitted import FittedModel, kept
 from gamlab.fitting.penalized import PenalizedFit
 from gamlab.fitting.problem import Outcome
 from gamlab.fitting.settings import Settings
-from gamlab.linalg import triangle
+from gamlab.linalg import stacked_triangle, triangle
 from gamlab.threads import single_blas
 
 
@@ -116,6 +116,6 @@ def condition_number(model: FittedModel) -> float:
         rows = np.hstack([effect.rows(frame) for effect in terms])
         return triangle(rows if frame.weights is None else rows * np.sqrt(frame.weights)[:, None])
 
-    upper = model.rows("The condition number").frames.reduce(factor, lambda a, b: triangle(np.vstack([a, b])))
+    upper = model.rows("The condition number").frames.reduce(factor, stacked_triangle)
     values = np.linalg.svd(upper, compute_uv=False)
     return float(values[0] / values[-1]) if values[-1] > 0 else math.inf

@@ -248,7 +248,7 @@ class Estimates:
 
     def _by_row(self, name: str, columns: Callable[[Outcome], Array]) -> pd.Series | pd.DataFrame:
         training = self.fitted.rows(name)
-        pairs = training.frames.join(training.outcomes)
+        pairs = training.pairs()
         return pairs.map(lambda pair: labelled(columns(pair[1]), pair[0].index, name)).concatenated()
 
 

@@ -46,6 +46,7 @@ def test_linear_model_is_statsmodels():
     assert model.conf_int(0.1).to_numpy() == approx(want.conf_int(0.1).to_numpy())
     assert model.cov_params().to_numpy() == approx(want.cov_params().to_numpy())
     table, expected = (one.get_prediction(data, weights=data.w).summary_frame(0.1) for one in (model, want))
+    assert list(model.get_prediction(data).predicted_mean) == approx(list(expected["mean"]))
     assert list(table.columns) == list(expected.columns)
     assert table.to_numpy() == approx(expected.to_numpy())
 
