@@ -171,6 +171,14 @@ def test_residuals_line_up_with_a_sorted_frame():
     assert_array_equal(frame.assign(r=residuals).compute()["r"].isna(), DATA["x"].isna())
 
 
+def test_tasks_do_not_parse_python(fits, monkeypatch):
+    """In Python 3.11, `ast.parse` can raise a SystemError when two threads are in it."""
+    with monkeypatch.context() as patched:
+        patched.delattr("ast.parse")
+        fitted = fits[0].fittedvalues.compute()
+    assert_series_equal(fitted, fits[1].fittedvalues)
+
+
 def test_temporary_files_last_as_long_as_the_results(tmp_path):
     with dask.config.set({"temporary-directory": str(tmp_path)}):
         fitted = gamlab.gam("y ~ s(x)", split(DATA)).fittedvalues

@@ -77,19 +77,22 @@ class Store:
 
 
 class _File:
-    """An array on disk, for as long as this object lives."""
+    """Words on disk, for as long as this object lives.
+
+    They have no header: `np.load` reads one with `ast`, which in Python 3.11 is not safe in threads.
+    """
 
     def __init__(self) -> None:
-        handle, self.path = tempfile.mkstemp(".npy", "gamlab-", dask.config.get("temporary-directory", None))
+        handle, self.path = tempfile.mkstemp(".bin", "gamlab-", dask.config.get("temporary-directory", None))
         os.close(handle)
         weakref.finalize(self, os.remove, self.path)
 
     def write(self, words: Array) -> None:
-        np.save(self.path, words)
+        words.tofile(self.path)
 
     def read(self) -> Array:
         """Map the file, so that a pass reads only the columns that it touches."""
-        return np.load(self.path, mmap_mode="c")
+        return np.memmap(self.path, np.int64, "c")
 
 
 def _pack(report: Report) -> Array:
