@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import ast
 import difflib
-import re
 from functools import lru_cache
 from typing import Any
 
-from gamlab.errors import GamlabError
+from gamlab.errors import FormulaError, GamlabError
 from gamlab.families.base import Family
 from gamlab.families.beta import Beta
 from gamlab.families.classical import Gamma, Gaussian, InverseGaussian, Poisson, QuasiPoisson
@@ -19,6 +17,7 @@ from gamlab.families.ordinal import OrderedCategorical
 from gamlab.families.proportions import Binomial, QuasiBinomial
 from gamlab.families.scaled_t import ScaledT
 from gamlab.families.tweedie import EstimatedTweedie, Tweedie
+from gamlab.formula.syntax import Node, parse
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
@@ -43,8 +42,7 @@ FAMILIES: dict[str, type[Family]] = {
 }
 
 _LONGEST_TEXT = 1000
-_CALL = re.compile(r"\s*(?:(?:mgcv|stats)::)?([\w.]+)\s*(\(.*\))?\s*", re.DOTALL)
-_POWER_LINKS = {1: "identity", 0: "log", -1: "inverse", 0.5: "sqrt", -2: "1/mu^2"}
+_POWER_LINKS: dict[object, str] = {1: "identity", 0: "log", -1: "inverse", 0.5: "sqrt", -2: "1/mu^2"}
 _STATSMODELS_LINKS = {"cauchy": "cauchit"}
 _STATSMODELS_FAMILIES = {"InverseGaussian": "inverse.gaussian", "NegativeBinomial": "negbin"}
 
@@ -77,24 +75,22 @@ def as_family(spec: object) -> Family:
 @lru_cache(maxsize=64)
 def _from_text(text: str) -> Family:
     unreadable = GamlabError(f'Cannot read the family {text[:80]!r}. Write it as in R: "Gamma(link=log)".')
-    parts = _CALL.fullmatch(text) if len(text) <= _LONGEST_TEXT else None
-    if parts is None:
+    if len(text) > _LONGEST_TEXT:
         raise unreadable
-    family = _look_up(parts[1])
-    arguments = re.sub(r"""["']?1\s*/\s*mu\s*\^\s*2["']?""", '"1/mu^2"', parts[2] or "()")
-    arguments = re.sub(r"(?<=[A-Za-z])\.(?=\w+\s*=)", "_", arguments)
-    arguments = re.sub(r"(?<=\d)L\b", "", arguments)
     try:
-        # R lets a named argument come before an unnamed one, which Python can read only as a comparison.
-        call = ast.parse(f"family{arguments.replace('=', '==')}", mode="eval").body
-        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)) or call.keywords:
+        _, call = parse(f"~{text}")
+        if call.kind not in ("name", "call"):
             raise unreadable
-        given = [_argument(node) for node in call.args]
-    except (SyntaxError, ValueError, TypeError):
+        family = _look_up(call.value)
+        positional = [_constant(node) for node in call.children if node.kind != "keyword"]
+        named = {
+            node.value.replace(".", "_"): _constant(node.children[0])
+            for node in call.children
+            if node.kind == "keyword"
+        }
+    except FormulaError:
         raise unreadable from None
-    positional = [value for name, value in given if not name]
-    named = {name: value for name, value in given if name}
-    if len(positional) + len(named) < len(given):
+    if len(positional) + len(named) < len(call.children):
         raise GamlabError(f"The family {text!r} repeats an argument. Give each once.")
     return _build(family, positional, named)
 
@@ -109,28 +105,26 @@ def _look_up(name: str) -> type[Family]:
     raise GamlabError(f"gamlab has no family {name!r}.{hint} Choose from {', '.join(FAMILIES)}.")
 
 
-def _argument(node: ast.expr) -> tuple[str, object]:
-    """An argument's name, which may be empty, and its value."""
+def _constant(node: Node) -> object:
+    """The value of a family's argument. A bare name stands for its own text, as a link's does in R."""
     match node:
-        case ast.Compare(left=ast.Name(id=name), ops=[ast.Eq()], comparators=[value]):
-            return name, _literal(value)
-    return "", _literal(node)
+        case Node("name", "NULL" | "None"):
+            return None
+        case Node("name" | "literal", value):
+            return value
+        case Node("operator", "-", (Node("literal", int() | float() as number),)):
+            return -number
+        case Node("operator") if "".join(node.text.split()) == "1/mu^2":
+            return "1/mu^2"
+        case Node("call", "power", (exponent,)):
+            return _power_link(_constant(exponent))
+        case Node("call", "c" | "list") | Node("sequence" | "group"):
+            entries = tuple(map(_constant, node.children))
+            return entries[0] if len(entries) == 1 else entries
+    raise node.origin.error("This is not a constant.")
 
 
-def _literal(node: ast.expr) -> object:
-    """The value of an R constant, in which a bare name stands for its own text."""
-    match node:
-        case ast.Name(id=name):
-            return None if name in ("NULL", "None") else name
-        case ast.Call(func=ast.Name(id="c" | "list"), args=entries, keywords=[]):
-            values = tuple(map(_literal, entries))
-            return values[0] if len(values) == 1 else values
-        case ast.Call(func=ast.Name(id="power"), args=[exponent], keywords=[]):
-            return _power_link(ast.literal_eval(exponent))
-    return ast.literal_eval(node)
-
-
-def _power_link(exponent: float) -> str:
+def _power_link(exponent: object) -> str:
     return _POWER_LINKS.get(exponent, f"power({exponent})")
 
 
