@@ -29,7 +29,6 @@ def build_design(
     *,
     knots: Mapping[str, Sequence[float]],
     select: bool = False,
-    allow_tail: bool = True,
 ) -> Design:
     """Learn every parametric and penalized term. Local smoothers are left to backfitting."""
     _check_knots(spec, knots)
@@ -49,12 +48,12 @@ def build_design(
         predictors.append(Predictor(terms, Whitening.learn(terms, survey), smooths))
     design = Design(tuple(predictors))
     sizes = [smooth.component.size * _is_diagonal(smooth) for smooth in predictors[0].smooths]
-    if allow_tail and TAIL_LEVELS <= max(sizes, default=0) < design.size:
+    if TAIL_LEVELS <= max(sizes, default=0) < design.size:
         design = replace(design, tail=sizes.index(max(sizes)))
     if design.head > MAX_COEFFICIENTS:
         raise FormulaError(
             f"The model has {design.head:,} coefficients, and the limit is {MAX_COEFFICIENTS:,} beside one "
-            "random effect fitted by REML or ML. Lower k, or drop terms."
+            "random effect. Lower k, or drop terms."
         )
     return design
 

@@ -161,8 +161,7 @@ class PredictionError(LocalCriterion):
     """GCV, or UBRE when the scale is known."""
 
     def spread(self, traced: Covariance, penalty: Penalty) -> Bordered:
-        inverse = traced.dense()
-        return Bordered.of(penalty.times(inverse) @ inverse)
+        return penalty.sandwiched(traced)
 
     def _evaluate(self, solution: Solution) -> Evaluation | None:
         point, rows, gamma = self.point, self.criterion.rows, self.criterion.gamma
@@ -189,12 +188,10 @@ class PredictionError(LocalCriterion):
     def _edf(self, solution: Solution, traced: Covariance) -> tuple[float, Array, Array]:
         """The total effective degrees of freedom, with their gradient and Hessian."""
         parts, total = solution.penalty.parts, solution.penalty.total
-        root = self.penalties.along_directions(traced.root)
-        covariance = root @ root.T
-        twice = (covariance * total) @ covariance
-        edf = len(solution.step) - float(total @ covariance.diagonal())
-        gradient = parts @ (twice.diagonal() - covariance.diagonal())
-        hessian = 2 * parts @ (covariance * (covariance - twice)) @ parts.T
+        variances, squares = self.penalties.moments(traced)
+        edf = len(solution.step) - float(total @ variances)
+        gradient = parts @ (squares @ total - variances)
+        hessian = 2 * parts @ (squares - solution.penalty.third_moments(traced)) @ parts.T
         add_to_diagonal(hessian, gradient)
         if sensitivity := self.point.sensitivity:
             slope, curvature = self._along(sensitivity.drift, solution)

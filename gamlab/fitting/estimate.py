@@ -39,14 +39,7 @@ def fit_model(training: Training, settings: Settings) -> FittedModel:
                 f"and {len(spec.predictors)} were given."
             )
         survey = Survey(frames)
-        design = build_design(
-            spec,
-            training.variables,
-            survey,
-            knots=settings.knots,
-            select=settings.select,
-            allow_tail=settings.method != "GCV.Cp",
-        )
+        design = build_design(spec, training.variables, survey, knots=settings.knots, select=settings.select)
         figures: dict[str, Any] = {}
         try:
             if is_backfitted:

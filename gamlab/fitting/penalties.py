@@ -158,6 +158,33 @@ class Penalty:
             corner += (roots.T * self.total[head : head + len(roots)]) @ roots
         return Bordered(corner, gram.border, gram.tail + self.total[-1] if gram.tail.size else gram.tail)
 
+    def sandwiched(self, inverse: Covariance) -> Bordered:
+        """The entries of ``V S V`` that a row of the model matrix can meet, where V is `inverse`."""
+        root, head = inverse.root, inverse.head
+        product = root @ (self.times(root.T) @ root)
+        corner = product[:head] @ root[:head].T
+        if not inverse.tail.size:
+            return Bordered.of(corner)
+        rest, shrinkage = root[head:], self.total[-1] * inverse.tail
+        shrunk = shrinkage[:, None] * rest
+        tail = np.einsum("ij,ij->i", product[head:] + 2 * shrunk, rest) + shrinkage * inverse.tail
+        return Bordered(corner, (product[head:] + shrunk) @ root[:head].T, tail)
+
+    def third_moments(self, inverse: Covariance) -> Array:
+        """Like the squares of `Penalties.moments`, but such that ``a @ this @ b`` is ``tr(V A V B V S)``."""
+        root = self.structure.along_directions(inverse.root)
+        middle = self.times(inverse.root.T) @ inverse.root
+        products = (root @ root.T) * (root @ middle @ root.T)
+        if not inverse.tail.size:
+            return products
+        rest, shrinkage = inverse.root[inverse.head :], self.total[-1] * inverse.tail
+        spread, weighted = rest.T @ rest, (rest.T * inverse.tail) @ rest
+        mixed = spread @ middle + self.total[-1] * weighted
+        between = np.einsum("ij,ij->i", root @ mixed, root)
+        within = np.vdot(spread, mixed) + np.vdot(weighted, middle + self.total[-1] * spread)
+        within += (shrinkage * inverse.tail) @ (inverse.tail + 3 * row_squares(rest))
+        return np.block([[products, between[:, None]], [between, within]])
+
     def log_determinant(self) -> tuple[float, Array, Array | float]:
         """The log product of the positive eigenvalues, with its gradient and Hessian in `rho`."""
         counts = self.structure.multiplicity

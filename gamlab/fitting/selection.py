@@ -12,9 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gamlab.arrays import Array
-from gamlab.fitting.criteria import (
-    Evaluation,
-)
+from gamlab.fitting.criteria import Evaluation
 from gamlab.fitting.rivals import rival_starts
 from gamlab.fitting.stepping import State, Stepper
 

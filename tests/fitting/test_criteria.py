@@ -22,6 +22,9 @@ MODELS = [
     ("y ~ s(x) + s(c)", "poisson", "GCV"),
     ("y ~ s(x) + s(id, bs='re')", "binomial(link=probit)", "REML"),
     ("y ~ s(x) + s(id, bs='re')", "Gamma(link=log)", "ML"),
+    ("y ~ s(x) + s(id, bs='re')", "gaussian", "GCV"),
+    ("y ~ te(x, z, c, k=3) + s(id, bs='re')", "Gamma(link=log)", "GCV"),
+    ("y ~ s(x) + s(id, bs='re')", "poisson", "GCV"),
     ("y ~ s(x) + s(c)", "tw", "REML"),
     ("y ~ s(x) + s(id, bs='re')", "scat", "REML"),
     (["y ~ s(x) + s(id, bs='re')", "~ s(c)"], "gaulss", "REML"),
@@ -31,9 +34,7 @@ MODELS = [
 def state_near_optimum(formula, family, method):
     training, settings = learn_variables(formula, simulate(3, family, 250)), Settings.checked(family, method)
     response, survey = training.variables["y"], Survey(training.frames)
-    design = build.build_design(
-        training.spec, training.variables, survey, knots={}, allow_tail=method != "GCV"
-    )
+    design = build.build_design(training.spec, training.variables, survey, knots={})
     fitter = PenalizedFit(
         design, survey, settings.family.prepare(training.frames, response), response, settings
     )

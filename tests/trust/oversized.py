@@ -33,7 +33,6 @@ CASES = {
     "levels": ("C(many)", "5,000"),
     "interaction": ("C(thousand):C(many)", "5,000"),
     "two random effects": ("s(C(many), bs='re') + s(C(more), bs='re')", "5,000"),
-    "random effect by GCV": (("s(C(many), bs='re')", {"method": "GCV.Cp"}), "5,000"),
     "backfitted levels": ("C(many) + lo(x)", "5,000"),
     "knots": ("s(x, z, xt=list(max.knots=50000))", "10,000"),
     "adaptive": ("s(x, bs='ad', k=4000, m=20)", "100,000,000"),
@@ -46,11 +45,10 @@ CASES = {
 
 
 def refusal(terms, data):
-    terms, arguments = (terms, {}) if isinstance(terms, str) else terms
     seconds = int(time.process_time()) + CPU_SECONDS
     resource.setrlimit(resource.RLIMIT_CPU, (seconds, resource.getrlimit(resource.RLIMIT_CPU)[1]))
     try:
-        return repr(gamlab.gam(f"y ~ {terms}", data, **arguments))
+        return repr(gamlab.gam(f"y ~ {terms}", data))
     except gamlab.GamlabError as error:
         return str(error).splitlines()[0]
 
