@@ -14,5 +14,5 @@ class ShownOnce(Figure):
             plt.close(self)
 
 
-def new_figure(layout: Any = "constrained", **options: Any) -> Figure:
-    return plt.figure(layout=layout, FigureClass=ShownOnce, **options)
+def new_figure(**options: Any) -> Figure:
+    return plt.figure(layout="constrained", FigureClass=ShownOnce, **options)

@@ -55,7 +55,7 @@ class Plots(Estimates):
         -------
         matplotlib.figure.Figure
         """
-        from gamlab.report.plots.canvas import compose
+        from gamlab.report.plots.sheet import compose
         from gamlab.report.plots.terms import Painter
 
         request = Request.checked(
@@ -82,7 +82,7 @@ class Plots(Estimates):
 
         It takes the same arguments, and the `rug` and `ax` of `plot`.
         """
-        from gamlab.report.plots.canvas import compose
+        from gamlab.report.plots.sheet import compose
         from gamlab.report.plots.terms import Painter
 
         request = Request.checked(self.fitted, terms, n, at, alpha, simultaneous, unconditional, seed)
@@ -106,7 +106,7 @@ class Plots(Estimates):
 
         It takes the same arguments, and the `rug` and `ax` of `plot`.
         """
-        from gamlab.report.plots.canvas import compose
+        from gamlab.report.plots.sheet import compose
         from gamlab.report.plots.terms import Painter
 
         request = Request.checked(self.fitted, terms, n, at, alpha, simultaneous, unconditional, seed)
@@ -135,7 +135,7 @@ class Plots(Estimates):
         -------
         matplotlib.figure.Figure
         """
-        from gamlab.report.plots.canvas import compose
         from gamlab.report.plots.diagnostics import diagnostic_panels
+        from gamlab.report.plots.sheet import compose
 
         return compose(diagnostic_panels(self.fitted, residuals, alpha, seed), ax)

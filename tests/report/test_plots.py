@@ -4,12 +4,14 @@ import io
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import combinations
 
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -50,10 +52,6 @@ def model(data):
     return gamlab.gam("y ~ g + s(x) + z", data)
 
 
-def panels(figure):
-    return [ax for ax in figure.axes if ax.get_label() != "<colorbar>"]
-
-
 def test_a_curve_is_its_frame_with_partial_residuals_and_a_rug(model, data):
     (ax,) = model.plot("s(x)", n=30, residuals=True, simultaneous=True).axes
     frame = model.smooth_estimates(n=30, simultaneous=True)
@@ -89,8 +87,8 @@ def test_every_kind_of_term_is_drawn_on_both_scales_with_or_without_rows(data, t
     figure.canvas.draw()
     loaded = GAMResults(replace(model.fitted, training=None, figures={}))
     for drawn in (figure, loaded.plot(scale="response", n=12)):
-        assert len(panels(drawn)) == count
-        assert all(ax.has_data() and ax.get_title("left") for ax in panels(drawn))
+        assert len(drawn.axes) == count
+        assert all(ax.has_data() and ax.get_title("left") for ax in drawn.axes)
 
 
 @pytest.mark.parametrize(
@@ -121,7 +119,9 @@ def test_a_surface_is_blank_far_from_the_data_also_without_rows(data):
         assert is_filled(one, (0.5, 0.5)) and not is_filled(one, (0.1, 0.9))
     assert is_filled(model, (0.1, 0.9), too_far=None)
     assert model.plot(surface="3d").axes[0].name == "3d"
-    assert model.plot(surface="std_error").axes[1].get_ylabel() == "Standard error of effect on y"
+    assert (
+        model.plot(surface="std_error").axes[0].child_axes[0].get_ylabel() == "Standard error of effect on y"
+    )
 
 
 def test_at_slices_a_surface_into_curves(data):
@@ -156,6 +156,70 @@ def test_labels_stay_text(data):
         model.plot_diagnostics().canvas.draw()
     assert all(svg.getvalue().count(f">{name}<") == 2 for name in names.values())
     assert "$x^$" in svg.getvalue()
+
+
+def texts_of(figure):
+    """Each text that is drawn, with its box."""
+    figure.canvas.draw()
+    for ax in [*figure.axes, *(child for parent in figure.axes for child in parent.child_axes)]:
+        texts = [text for text in ax.get_children() if isinstance(text, Text)]
+        texts += ax.get_legend().get_texts() if ax.get_legend() else []
+        for axis in (ax.xaxis, ax.yaxis):
+            low, high = sorted(axis.get_view_interval())
+            ticks = zip(axis.get_ticklocs(), axis.get_ticklabels(), strict=False)
+            texts += [axis.label, axis.offsetText, *(text for at, text in ticks if low <= at <= high)]
+        yield from ((text.get_text(), text.get_window_extent()) for text in texts if text.get_text())
+
+
+def assert_legible(figure):
+    texts = list(texts_of(figure))
+    assert [text for text, box in texts if figure.bbox.count_contains(box.corners()) < 4] == []
+    assert [(a[0], b[0]) for a, b in combinations(texts, 2) if a[1].padded(-1).overlaps(b[1])] == []
+
+
+@pytest.fixture(scope="module")
+def wordy(data):
+    levels = {level: f"Treated with the usual drug at dose {level}" for level in "abc"}
+    columns = {
+        "Concentration of the marker in serum (mmol per litre)": data["y"] * 1e8,
+        "household_income_before_tax_in_the_year_2020": data["x"] * 9e5,
+        "Arm of the trial": data["g"].map(levels),
+        "county": [f"County {row % 45}" for row in range(len(data))],
+    }
+    y, x, g, _ = (f"`{name}`" for name in columns)
+    return gamlab.gam(f"{y} ~ {g} + county + s({x}, by={g}, k=4) + ti({x}, z, k=3)", data.assign(**columns))
+
+
+def test_long_names_neither_collide_nor_squeeze_the_data(wordy):
+    figure = wordy.plot()
+    assert_legible(figure)
+    assert_legible(wordy.plot_diagnostics())
+    assert all(min(ax.bbox.size) / figure.dpi > 2 for ax in figure.axes)
+    arms, counties = ({text.get_text() for text in ax.get_xticklabels()} for ax in figure.axes[:2])
+    assert (len(arms), len(counties)) == (3, 45)
+    assert figure.axes[1].yaxis.get_offset_text().get_text() == "×10⁸"
+
+
+def test_a_figure_that_is_resized_or_headed_is_laid_out_again(model):
+    smaller, headed = model.plot(), model.plot()
+    smaller.savefig(io.BytesIO(), dpi=50, bbox_inches="tight")
+    assert smaller.get_layout_engine() is None
+    smaller.set_size_inches(6, 2)
+    headed.suptitle("A heading")
+    assert_legible(smaller)
+    assert_legible(headed)
+    assert max(box.y1 for _, box in texts_of(headed)) < headed.texts[0].get_window_extent().y0
+
+
+@pytest.mark.parametrize("signs", [(1, 1), (1, -1), (-1, 1), (-1, -1)])
+def test_a_surface_rises_away_from_the_viewer(data, signs):
+    model = gamlab.gam("y ~ s(x, z, k=6)", data.assign(y=data[["x", "z"]] @ np.array(signs) + data["w"]))
+    azimuth = np.radians(model.plot(surface="3d", n=8).axes[0].azim)
+    assert tuple(-np.sign([np.cos(azimuth), np.sin(azimuth)])) == signs
+
+
+def test_a_factor_is_named_without_its_call(data):
+    assert gamlab.gam("y ~ C(g, Sum)", data).plot().axes[0].get_xlabel() == "g"
 
 
 def test_given_axes_are_used_and_settings_stay(model):

@@ -1,24 +1,18 @@
-"""Figures, axes and text in one style, set on each artist so that rcParams stay as they are."""
+"""Axes and text in one style, set on each artist so that rcParams stay as they are."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from math import ceil
-from textwrap import fill
-from typing import Any, NamedTuple
+import re
+from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
+from matplotlib.ticker import AutoLocator, ScalarFormatter
 from matplotlib.transforms import offset_copy
 
 from gamlab.arrays import Array
 from gamlab.data.columns import Column
-from gamlab.errors import GamlabError
-from gamlab.figures import new_figure
 
 #: Okabe and Ito's colours, which stay distinct under colour blindness, and dashes for print in grey.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
@@ -26,91 +20,97 @@ DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (1.2, 1.2)))
 MARKERS = "os^Dv<>P"
 INK, FAINT = "0.2", "0.6"
 LABEL_SIZE, TICK_SIZE = 9, 8
-MAX_PANELS = 48
-#: About how many small characters fit across a panel.
-LINE = 42
 
-_PANEL_INCHES = (3.4, 2.8)
-#: Measuring and drawing tick labels is most of a figure's cost.
-_TICK_STEPS = 6
-
-
-class Panel(NamedTuple):
-    """Something to draw on one set of axes."""
-
-    draw: Callable[[Any], None]
-    projection: str | None = None
+#: The mean width of a character, as a share of the font's size.
+_CHARACTER = 0.56
+_SHORTEST_LINE = 16
+_TICK_STEPS, _WIDE_TICK_STEPS = 6, 4
+_SUPERSCRIPTS = str.maketrans("0123456789-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻")
+#: The pieces between which a line may break: words, and the parts of names and of terms.
+_PIECE = re.compile(r"[^\s_,:]*[\s_,:]*", re.ASCII)
 
 
-def compose(panels: Sequence[Panel], ax: Any) -> Figure:
-    """Draw the panels on the user's axes, or on a new figure."""
-    axes = _new_axes(panels) if ax is None else _given_axes(panels, ax)
-    for panel, own in zip(panels, axes, strict=True):
-        own.tick_params(labelsize=TICK_SIZE, color=INK, width=0.6, length=3)
-        if panel.projection is None:
-            own.spines[["top", "right"]].set_visible(False)
-            own.spines[:].set(linewidth=0.6, edgecolor=INK)
-        panel.draw(own)
-    return axes[0].figure.figure
+def room(ax: Any, size: float, side: str = "width") -> int:
+    """About how many characters of a font size fit along the "width" or the "height" of the axes."""
+    points = getattr(ax.bbox, side) / ax.figure.dpi * 72
+    return max(int(points / (_CHARACTER * size)), _SHORTEST_LINE)
 
 
-def check_panel_count(count: int) -> None:
-    if not count:
-        raise GamlabError("The model has no term to plot.")
-    if count > MAX_PANELS:
-        raise GamlabError(
-            f"The figure needs {count:,} panels; the limit is {MAX_PANELS}. Choose some with terms= or at=."
-        )
+def lines_of(text: str, width: int) -> list[str]:
+    """The text broken into lines, inside a word only if that is longer than a line."""
+    lines = [""]
+    for piece in _PIECE.findall(text):
+        for start in range(0, len(piece), width + 1):
+            part = piece[start : start + width + 1]
+            if lines[-1] and len(lines[-1] + part.rstrip()) > width and part.strip():
+                lines.append("")
+            lines[-1] += part
+    return lines
 
 
-def _new_axes(panels: Sequence[Panel]) -> list[Any]:
-    count = len(panels)
-    check_panel_count(count)
-    columns = count if count < 4 else 2 if count == 4 else 3 if count < 13 else 4
-    rows, zoom = ceil(count / columns), 1.3 if count == 1 else 1
-    inches = (zoom * columns * _PANEL_INCHES[0], zoom * rows * _PANEL_INCHES[1])
-    layout = ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.07)
-    figure = new_figure(layout, figsize=inches)
-    axes = [
-        figure.add_subplot(rows, columns, i + 1, projection=one.projection) for i, one in enumerate(panels)
-    ]
-    for ax in axes:
-        ax.locator_params(nbins=_TICK_STEPS)
-    return axes
+def literal(text: object, width: int = 40, most_lines: int = 3) -> str:
+    """The user's words, wrapped, and safe from being read as mathematics.
+
+    Too long a text loses the middle of its last line, since names that begin alike differ at the end.
+    """
+    shown: list[str] = []
+    for paragraph in str(text).split("\n"):
+        lines = lines_of(paragraph, width)
+        if len(lines) > most_lines:
+            rest = "".join(lines[most_lines - 1 :]).rstrip()
+            lines[most_lines - 1 :] = [f"{rest[: width // 2]}…{rest[1 - width // 2 :]}"]
+        shown += [" ".join(line.split()) for line in lines]
+    return "\n".join(shown).replace("$", r"\$")
 
 
-def _given_axes(panels: Sequence[Panel], ax: Any) -> list[Any]:
-    axes = list(np.ravel(ax))
-    if not all(isinstance(one, plt.Axes) for one in axes):
-        raise GamlabError(f"ax= takes matplotlib axes, or a list of them, not {type(ax).__name__}.")
-    check_panel_count(len(panels))
-    if len(axes) < len(panels):
-        raise GamlabError(
-            f"The figure has {len(panels)} panels, but ax= holds {len(axes)}. Pass more axes, or draw less."
-        )
-    for panel, own in zip(panels, axes, strict=False):
-        if (panel.projection == "3d") != (own.name == "3d"):
-            raise GamlabError('Surfaces under surface="3d", and only they, need axes with projection="3d".')
-    return axes[: len(panels)]
+def level_name(text: str, width: int = 22, most_lines: int = 3) -> str:
+    """A level's name, without line breaks of its own, to stand beside a tick or in a legend."""
+    return literal(" ".join(text.split()), width, most_lines)
 
 
-def literal(text: object, width: int = 40) -> str:
-    """The user's words, wrapped, and safe from being read as mathematics."""
-    return "\n".join(fill(line, width, max_lines=3) for line in str(text).split("\n")).replace("$", r"\$")
-
-
-def short(text: object, width: int = 20) -> str:
-    """A level's name, cut to fit beside a tick or in a legend."""
-    words = " ".join(str(text).split())
-    return literal(words if len(words) <= width else f"{words[: width - 1]}…")
+def frame(ax: Any) -> None:
+    """Give the axes thin lines and small ticks. Done first, it has no ticks to restyle."""
+    ax.tick_params(labelsize=TICK_SIZE, color=INK, width=0.6, length=3)
+    if ax.name != "3d":
+        ax.spines[["top", "right"]].set_visible(False)
+        for spine in ax.spines.values():
+            spine.set_linewidth(0.6)
+            spine.set_edgecolor(INK)
 
 
 def label(ax: Any, title: str = "", x: str = "", y: str = "") -> None:
-    ax.set_title(literal(title), loc="left", fontsize=LABEL_SIZE)
-    ax.set_xlabel(literal(x), fontsize=LABEL_SIZE)
-    ax.set_ylabel(literal(y, 32), fontsize=LABEL_SIZE)
+    """Name the panel and its axes, and space the ticks for what has been drawn."""
+    across, up = room(ax, LABEL_SIZE), room(ax, LABEL_SIZE, "height")
+    # A title at a given height spares matplotlib from measuring all the ticks to place it.
+    ax.set_title(literal(title, across, most_lines=4), loc="left", fontsize=LABEL_SIZE, y=1)
+    ax.set_xlabel(literal(x, across), fontsize=LABEL_SIZE)
+    ax.set_ylabel(literal(y, up + 2), fontsize=LABEL_SIZE)
+    # A power of ten goes above the tick labels, clear of the title.
+    ax.yaxis.get_offset_text().set(horizontalalignment="right", x=-0.035)
     for axis in (ax.xaxis, ax.yaxis):
-        axis.get_offset_text().set_fontsize(TICK_SIZE)
+        mark_numbers(axis)
+        if isinstance(locator := axis.get_major_locator(), AutoLocator):
+            locator.set_params(nbins=_TICK_STEPS)
+            ticks = locator()
+            if axis is ax.xaxis and len(ticks) * max(len(f"{tick:g}") for tick in ticks) > across:
+                locator.set_params(nbins=_WIDE_TICK_STEPS)
+
+
+class _Numbers(ScalarFormatter):
+    """Writes a common factor as a power of ten, where matplotlib writes 1e8."""
+
+    def get_offset(self) -> str:
+        exponent = super().get_offset().partition("e")[2]
+        return exponent and f"×10{exponent.translate(_SUPERSCRIPTS)}"
+
+
+def mark_numbers(drawn: Any) -> None:
+    """Give a matplotlib axis labels that may share a factor, but never a constant to be added."""
+    drawn.get_offset_text().set_fontsize(TICK_SIZE)
+    drawn.OFFSETTEXTPAD = 5
+    if type(drawn.get_major_formatter()) is ScalarFormatter:
+        drawn.set_major_formatter(formatter := _Numbers(useOffset=False, useMathText=False))
+        formatter.set_powerlimits((-4, 6))
 
 
 def axis_label(axis: Column) -> str:
@@ -131,34 +131,23 @@ def mark_dates(drawn: Any, axis: Column, most: int = 7) -> None:
 
 def legend(ax: Any, handles: list[Any], names: list[str], title: str) -> None:
     """A legend that hides no data: one line under the panel's title, or beside the axes if it is long."""
-    names, title = [short(name) for name in names], short(title)
-    style: dict[str, Any] = {
-        "fontsize": TICK_SIZE,
-        "frameon": False,
-        "handletextpad": 0.4,
-        "borderpad": 0,
-        "borderaxespad": 0.3,
-    }
-    if len(title) + sum(len(name) + 6 for name in names) <= LINE:
+    names, title = [level_name(name) for name in names], level_name(title)
+    style: dict[str, Any] = {"fontsize": TICK_SIZE, "frameon": False, "handletextpad": 0.4, "borderpad": 0}
+    is_inline = len(title) + sum(len(name) + 6 for name in names) <= room(ax, TICK_SIZE)
+    if is_inline and "\n" not in "".join([title, *names]):
+        # The heading is an entry with no handle, so the legend moves left by the room kept for one.
         handles, names = [Line2D([], [], linestyle="none"), *handles], [f"{title}:", *names]
-        style |= {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": len(names), "columnspacing": 0.9}
-        ax.set_title(ax.get_title("left"), loc="left", fontsize=LABEL_SIZE, pad=16)
+        shifted = offset_copy(ax.transAxes, ax.figure.figure, -2.7 * TICK_SIZE, 0, "points")
+        style |= {"loc": "lower left", "bbox_to_anchor": (0, 1), "bbox_transform": shifted}
+        style |= {"ncols": len(names), "columnspacing": 0.9, "borderaxespad": 0.3}
+        ax.set_title(ax.get_title("left"), loc="left", fontsize=LABEL_SIZE, y=1, pad=16)
     else:
-        style |= {
-            "loc": "center left",
-            "bbox_to_anchor": (1, 0.5),
-            "title": title,
-            "title_fontsize": TICK_SIZE,
-        }
+        style |= {"loc": "center left", "bbox_to_anchor": (1, 0.5), "borderaxespad": 0.8}
+        style |= {"title": title, "title_fontsize": TICK_SIZE, "alignment": "left"}
     box = ax.legend(handles, [" "] * len(names), **style)
     # Given as labels, names that start with an underscore would be left out.
     for text, name in zip(box.get_texts(), names, strict=True):
         text.set_text(name)
-    if "ncols" in style:
-        # The heading has no handle, so it and the rest move over the room left for one.
-        box.set_bbox_to_anchor(
-            (0, 1), offset_copy(ax.transAxes, ax.figure.figure, -2.7 * TICK_SIZE, 0, "points")
-        )
 
 
 def scatter(ax: Any, x: Array, y: Array, colour: Any = FAINT, total: int = 0) -> None:

@@ -17,9 +17,9 @@ from gamlab.inference.reference import critical_value
 from gamlab.inference.requests import check_choice
 from gamlab.inference.residuals import envelope, scaled_residuals
 from gamlab.report.plots import canvas, captions
-from gamlab.report.plots.canvas import Panel
+from gamlab.report.plots.sheet import Panel
 
-_BINS, _LEAST_IN_BIN = 15, 25
+_MOST_BINS, _FEWEST_BINS, _LEAST_IN_BIN = 15, 4, 20
 
 
 def diagnostic_panels(model: FittedModel, kind: str | None, alpha: float, seed: int | None) -> list[Panel]:
@@ -80,8 +80,8 @@ def _draw_agreement(model: FittedModel, outcome: Outcome, ax: Any) -> None:
 
 def _draw_binned_means(ax: Any, x: Array, y: Array, weights: Array) -> None:
     """The means in bins of about equal count, which show a trend that a cloud or a 0/1 response hides."""
-    edges = np.quantile(x, np.linspace(0, 1, max(min(_BINS, len(x) // _LEAST_IN_BIN), 1) + 1)[1:-1])
+    edges = np.quantile(x, np.linspace(0, 1, max(min(_MOST_BINS, len(x) // _LEAST_IN_BIN), 1) + 1)[1:-1])
     bins = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
     across, up = (np.bincount(bins, weights * values) / np.bincount(bins, weights) for values in (x, y))
-    if len(across) > 1:
+    if len(x) >= _FEWEST_BINS * _LEAST_IN_BIN and len(across) > 1:
         ax.plot(across, up, "o-", color=canvas.COLOURS[1], linewidth=1.1, markersize=2.8)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -9,16 +11,25 @@ from scipy import special
 
 from gamlab.data.columns import Column
 from gamlab.report.plots import canvas
+from gamlab.report.plots.sheet import PANEL_INCHES, Panel
 from gamlab.report.plots.sketch import Sketch, name_of, name_series, split, value_text
 
-#: More levels than this cannot all be named along an axis.
-NAMED_LEVELS = 30
+#: The width that the upright name of a level takes. A panel widens to name up to `_NAMED_LEVELS`.
+_NAME_INCHES, _NAMED_LEVELS = 0.11, 60
+_LEVEL_LINES = 4
 _RANKS_SHOWN = 400
 #: Multiples of this spread points evenly, whatever their number.
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-def draw_levels(sketch: Sketch, x: Column, others: list[Column], ax: Any) -> None:
+def levels_panel(sketch: Sketch, x: Column, others: list[Column]) -> Panel:
+    """A panel that is wide enough to name the levels of `x`."""
+    count, (width, height) = len(np.unique(sketch.table.points[x.name])), PANEL_INCHES
+    width = max(width, _NAME_INCHES * (count + 1) * (count <= _NAMED_LEVELS))
+    return Panel(partial(_draw_levels, sketch, x, others), inches=(width, height))
+
+
+def _draw_levels(sketch: Sketch, x: Column, others: list[Column], ax: Any) -> None:
     """Draw each level's estimate and interval, side by side for the combinations of `others`."""
     table = sketch.table
     codes, first = np.unique(table.points[x.name], return_index=True)
@@ -48,7 +59,7 @@ def draw_levels(sketch: Sketch, x: Column, others: list[Column], ax: Any) -> Non
             centres = np.array([slots[code] + shift for code in sketch.rows[x.name][own]])
             centres += 0.7 * width * (np.arange(len(centres)) * _GOLDEN % 1 - 0.5)
             canvas.scatter(ax, centres, sketch.residuals[own], total=len(own))
-    _name_ticks(ax, [canvas.short(value_text(x, code)) for code in codes])
+    _name_ticks(ax, [value_text(x, code) for code in codes])
     if sketch.has_zero:
         canvas.zero_line(ax)
     canvas.label(ax, sketch.title, "" if table.view.lists_coefficients else name_of(x), sketch.quantity)
@@ -56,16 +67,27 @@ def draw_levels(sketch: Sketch, x: Column, others: list[Column], ax: Any) -> Non
 
 
 def _name_ticks(ax: Any, names: list[str]) -> None:
-    slots = range(0, len(names), -(-len(names) // NAMED_LEVELS))
-    ax.set_xticks(slots, [names[slot] for slot in slots])
+    """Write the names level if they fit, or else slanted, or else upright, or else only some of them."""
     ax.set_xlim(-0.6, len(names) - 0.4)
-    if (max(map(len, names)) + 1) * len(slots) <= canvas.LINE:
-        return
-    for text in ax.get_xticklabels():
-        if len(slots) > 12:
-            text.set(rotation=90, fontsize=canvas.TICK_SIZE - 1.5)
-        else:
-            text.set(rotation=35, horizontalalignment="right", rotation_mode="anchor")
+    inches = ax.bbox.width / ax.figure.dpi / len(names)
+    width = canvas.room(ax, canvas.TICK_SIZE) // len(names) - 1
+    style: dict[str, Any] = {}
+    if all(_fits_level(name, width) for name in names):
+        lines = _LEVEL_LINES
+    elif inches > 2 * _NAME_INCHES:
+        width, lines = (22, 2) if inches > 4 * _NAME_INCHES else (30, 1)
+        style = {"rotation": 35, "horizontalalignment": "right", "rotation_mode": "anchor"}
+    else:
+        width, lines, style = 30, 1, {"rotation": 90, "fontsize": canvas.TICK_SIZE - 1}
+    slots = range(0, len(names), ceil(_NAME_INCHES / inches))
+    ax.set_xticks(slots, [canvas.level_name(names[slot], width, lines) for slot in slots], **style)
+
+
+def _fits_level(name: str, width: int) -> bool:
+    """Whether a name fits in a few lines without a break inside a word."""
+    return (
+        max(map(len, name.split()), default=1) <= width and len(canvas.lines_of(name, width)) <= _LEVEL_LINES
+    )
 
 
 def draw_ranked(sketch: Sketch, ax: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ import pandas as pd
 
 from gamlab.arrays import Array
 from gamlab.data.columns import Column
+from gamlab.formula.expression import FACTOR_CALLS
 from gamlab.inference.effects import EffectTable
 from gamlab.inference.grids import Points, count
 from gamlab.inference.views import CATEGORY, COEFFICIENT
@@ -68,8 +70,11 @@ def split(table: EffectTable, axes: Sequence[Column]) -> Iterator[tuple[Points, 
 
 
 def name_of(axis: Column) -> str:
-    """An axis's name, without the brackets of one that is no variable."""
-    return axis.name[1:-1] if axis.name in (CATEGORY, COEFFICIENT) else axis.name
+    """An axis's name, without the brackets of one that is no variable, or the call that made a factor."""
+    if axis.name in (CATEGORY, COEFFICIENT):
+        return axis.name[1:-1]
+    match = re.fullmatch(r"([\w.]+)\(([\w.]+)(,.*)?\)", axis.name)
+    return match[2] if match and match[1] in FACTOR_CALLS else axis.name
 
 
 def value_text(axis: Column, value: Array) -> str:

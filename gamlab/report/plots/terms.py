@@ -23,13 +23,15 @@ from gamlab.inference.requests import Request, check_choice
 from gamlab.inference.residuals import working_residuals
 from gamlab.inference.views import View
 from gamlab.report.plots import canvas, captions
-from gamlab.report.plots.canvas import Panel
 from gamlab.report.plots.curves import draw_curves
-from gamlab.report.plots.levels import NAMED_LEVELS, draw_levels, draw_ranked
+from gamlab.report.plots.levels import draw_ranked, levels_panel
+from gamlab.report.plots.sheet import Panel, check_panel_count
 from gamlab.report.plots.sketch import Sketch, place_text, split
-from gamlab.report.plots.surfaces import Surface, contour_levels, draw_contours, draw_relief
+from gamlab.report.plots.surfaces import Surface, contour_levels, contour_panel, relief_panel
 
 _MOST_CURVES = 60
+#: A random effect of more levels is drawn against normal quantiles.
+_NAMED_RANDOM_LEVELS = 30
 _CURVE_POINTS, _CONTOUR_POINTS = 200, 70
 
 
@@ -69,7 +71,7 @@ class Painter:
 
     def terms(self) -> list[Panel]:
         """The panels of every term."""
-        canvas.check_panel_count(len(self.request.views))
+        check_panel_count(len(self.request.views))
         panels = []
         for view in self.request.views:
             request, note = self._for_display(view)
@@ -108,7 +110,7 @@ class Painter:
         curves = prod(len(ticks[axis.name]) for axis in view.factors)
         is_surface = len([axis for axis in free if axis.name not in request.at]) > 1
         if is_surface:
-            canvas.check_panel_count(curves)
+            check_panel_count(curves)
         elif free and curves > _MOST_CURVES:
             name = max((axis.name for axis in view.factors), key=lambda name: len(ticks[name]))
             chosen = np.unique(np.linspace(0, len(ticks[name]) - 1, _MOST_CURVES).astype(int))
@@ -195,23 +197,21 @@ class Painter:
             sketches.append(_placed(sketch, facets, place, part))
             surfaces.append(surface)
         levels = contour_levels(surfaces)
-        draw, projection = (draw_relief, "3d") if self.surface == "3d" else (draw_contours, None)
-        return [
-            Panel(partial(draw, *pair, levels), projection) for pair in zip(sketches, surfaces, strict=True)
-        ]
+        panel = relief_panel if self.surface == "3d" else contour_panel
+        return [panel(*pair, levels) for pair in zip(sketches, surfaces, strict=True)]
 
 
 def _level_panels(sketch: Sketch, axes: list[Column], sizes: dict[str, int]) -> list[Panel]:
     (x, *others), table, view = axes, sketch.table, sketch.table.view
     combinations = prod(sizes[axis.name] for axis in others)
-    if view.is_random and sizes[x.name] * combinations > NAMED_LEVELS:
+    if view.is_random and sizes[x.name] * combinations > _NAMED_RANDOM_LEVELS:
         facets = [axis for axis in others if axis not in view.axes or axis.name == view.by]
         return [Panel(partial(draw_ranked, _placed(sketch, facets, *part))) for part in split(table, facets)]
     if combinations <= len(canvas.COLOURS):
-        return [Panel(partial(draw_levels, sketch, x, others))]
-    canvas.check_panel_count(combinations)
+        return [levels_panel(sketch, x, others)]
+    check_panel_count(combinations)
     parts = (_placed(sketch, others, *part) for part in split(table, others))
-    return [Panel(partial(draw_levels, part, x, [])) for part in parts]
+    return [levels_panel(part, x, []) for part in parts]
 
 
 def _placed(sketch: Sketch, axes: list[Column], place: Points, part: EffectTable) -> Sketch:

@@ -10,7 +10,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from gamlab.report.plots.canvas import COLOURS, DASHES, INK, TICK_SIZE, Panel, compose, label, literal
+from gamlab.report.plots.canvas import COLOURS, DASHES, INK, TICK_SIZE, label, literal
+from gamlab.report.plots.sheet import Panel, compose
 
 #: Errors that span more than this factor get a logarithmic axis.
 _WIDE = 10
@@ -18,10 +19,8 @@ _WIDE = 10
 
 def plot_validation(table: pd.DataFrame, ax: Any) -> Figure:
     """A row for each formula, with the simplest at the top."""
-    figure = compose([Panel(partial(_draw, table.sort_values("df", kind="stable")))], ax)
-    if ax is None:
-        figure.set_size_inches(6.4, 1.2 + 0.35 * len(table))
-    return figure
+    draw = partial(_draw, table.sort_values("df", kind="stable"))
+    return compose([Panel(draw, inches=(4, 0.4 * len(table)))], ax)
 
 
 def _draw(table: pd.DataFrame, ax: Any) -> None:
