@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import field, fields
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
@@ -14,7 +15,7 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import GamlabError
-from gamlab.families.links import LINKS, Link
+from gamlab.families.links import LINKS, POWER_LINKS, Link, link_named
 from gamlab.families.response import Observations, prior_weights, read_numbers, require_numbers
 
 __all__ = ["Derivatives", "Distribution", "Family", "Observations"]
@@ -78,8 +79,13 @@ class Family(ABC):
         self._check_link(self.link)
 
     def _check_link(self, link: object) -> None:
-        if not isinstance(link, str) or link not in self.allowed_links:
-            choices = ", ".join(map(repr, self.allowed_links))
+        takes_any_power = set(POWER_LINKS) <= set(self.allowed_links)
+        is_power = isinstance(link, str) and link not in LINKS and link_named(link) is not None
+        if not (isinstance(link, str) and link in self.allowed_links or takes_any_power and is_power):
+            choices = (
+                ", ".join(map(repr, self.allowed_links))
+                + ", or power() of a positive number" * takes_any_power
+            )
             raise GamlabError(f"The {self.name} family has no link {link!r}. Choose from {choices}.")
 
     def _check_number(
@@ -109,7 +115,9 @@ class Family(ABC):
     @property
     def links(self) -> tuple[Link, ...]:
         """The link of each predictor."""
-        return (LINKS[self.link],)
+        link = link_named(self.link)
+        assert link is not None
+        return (link,)
 
     @property
     def label(self) -> str:
@@ -343,6 +351,11 @@ def learned(default: Any) -> Any:
     return field(default=default, kw_only=True, repr=False)
 
 
+def rounded(values: Iterable[float], digits: int = 3) -> str:
+    """A family's parameters, as its label lists them."""
+    return ",".join(f"{round(value, digits):.15g}" for value in values)
+
+
 def is_fixed(theta: float | tuple[float, ...] | None) -> bool:
     """Whether mgcv's ``theta`` argument fixes the parameters: only positive values do."""
     return theta is not None and (min(theta) if isinstance(theta, tuple) else theta) > 0
@@ -361,4 +374,6 @@ def _r_literal(value: object) -> str:
     if isinstance(value, tuple):
         maker = "list" if isinstance(value[0], str) else "c"
         return f"{maker}({', '.join(map(_r_literal, value))})"
-    return f'"{value}"' if isinstance(value, str) else repr(value).removesuffix(".0")
+    if isinstance(value, str):
+        return value if value.startswith("power(") else f'"{value}"'
+    return repr(value).removesuffix(".0")

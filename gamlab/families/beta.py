@@ -13,7 +13,7 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import warn
-from gamlab.families.base import Distribution, Observations, is_fixed, learned, quietly
+from gamlab.families.base import Distribution, Observations, is_fixed, learned, quietly, rounded
 from gamlab.families.chained import ChainedFamily
 from gamlab.families.links import LINKS, PROBABILITY_LINKS
 from gamlab.families.response import describe_rows, mean_and_variance, refuse_rows, require_numbers
@@ -57,7 +57,7 @@ class Beta(ChainedFamily):
 
     @property
     def label(self) -> str:
-        return f"Beta regression({round(self.precision, 3):.15g})"
+        return f"Beta regression({rounded([self.precision])})"
 
     @property
     def params(self) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -226,3 +227,14 @@ LINKS: dict[str, Link] = {
 }
 POWER_LINKS = ("identity", "log", "inverse", "sqrt", "1/mu^2")
 PROBABILITY_LINKS = ("logit", "probit", "cloglog", "cauchit")
+
+_POWER_CALL = re.compile(r"power\((\d{1,2}(?:\.\d+)?)\)")
+
+
+def link_named(name: str) -> Link | None:
+    """One of `LINKS`, or R's ``power(exponent)`` for a positive exponent. None if there is no such link."""
+    if name in LINKS:
+        return LINKS[name]
+    call = _POWER_CALL.fullmatch(name)
+    exponent = float(call[1]) if call else 0
+    return Power(f"mu^{round(exponent, 3):g}", exponent) if exponent else None

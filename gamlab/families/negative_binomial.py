@@ -11,7 +11,7 @@ import numpy as np
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
-from gamlab.families.base import Distribution, Observations, is_fixed, learned
+from gamlab.families.base import Distribution, Observations, is_fixed, learned, rounded
 from gamlab.families.classical import require_non_negative
 from gamlab.families.exponential import ExponentialFamily, Means, Slope
 from gamlab.families.response import mean_and_variance
@@ -52,7 +52,7 @@ class NegativeBinomial(ExponentialFamily):
 
     @property
     def label(self) -> str:
-        return f"Negative Binomial({round(self.size, 3):.15g})"
+        return f"Negative Binomial({rounded([self.size])})"
 
     @property
     def params(self) -> dict[str, float]:

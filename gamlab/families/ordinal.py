@@ -11,7 +11,7 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import DataError, GamlabError
-from gamlab.families.base import Derivatives, Observations, is_fixed, learned, quietly
+from gamlab.families.base import Derivatives, Observations, is_fixed, learned, quietly, rounded
 from gamlab.families.categorical import CategoricalFamily, category_totals
 from gamlab.families.links import LINKS
 
@@ -78,7 +78,7 @@ class OrderedCategorical(CategoricalFamily):
 
     @property
     def label(self) -> str:
-        return f"Ordered Categorical({','.join(f'{round(cut, 2):.15g}' for cut in self.params.values())})"
+        return f"Ordered Categorical({rounded(self.params.values(), 2)})"
 
     @property
     def is_canonical(self) -> bool:

@@ -42,7 +42,7 @@ FAMILIES: dict[str, type[Family]] = {
 }
 
 _LONGEST_TEXT = 1000
-_POWER_LINKS: dict[object, str] = {1: "identity", 0: "log", -1: "inverse", 0.5: "sqrt", -2: "1/mu^2"}
+_POWER_LINKS = {1: "identity", 0: "log", -1: "inverse", 0.5: "sqrt", -2: "1/mu^2"}
 _STATSMODELS_LINKS = {"cauchy": "cauchit"}
 _STATSMODELS_FAMILIES = {"InverseGaussian": "inverse.gaussian", "NegativeBinomial": "negbin"}
 
@@ -114,18 +114,24 @@ def _constant(node: Node) -> object:
             return value
         case Node("operator", "-", (Node("literal", int() | float() as number),)):
             return -number
+        case Node("operator", "/", (Node("literal", int() as above), Node("literal", int() as below))) if (
+            below
+        ):
+            return above / below
         case Node("operator") if "".join(node.text.split()) == "1/mu^2":
             return "1/mu^2"
         case Node("call", "power", (exponent,)):
-            return _power_link(_constant(exponent))
+            value = _constant(exponent)
+            # R reads a negative exponent as zero, which is seldom meant, so that one is left to be refused.
+            return _power_link(value) if isinstance(value, int | float) and value >= 0 else node.text
         case Node("call", "c" | "list") | Node("sequence" | "group"):
             entries = tuple(map(_constant, node.children))
             return entries[0] if len(entries) == 1 else entries
     raise node.origin.error("This is not a constant.")
 
 
-def _power_link(exponent: object) -> str:
-    return _POWER_LINKS.get(exponent, f"power({exponent})")
+def _power_link(exponent: float) -> str:
+    return _POWER_LINKS.get(exponent, f"power({float(exponent)})")
 
 
 def _build(family: type[Family], positional: list[object], named: dict[str, object]) -> Family:

@@ -11,7 +11,7 @@ import numpy as np
 from gamlab.arrays import Array
 from gamlab.data.partitions import Partitions
 from gamlab.errors import GamlabError
-from gamlab.families.base import Distribution, Observations, is_fixed, learned, quietly
+from gamlab.families.base import Distribution, Observations, is_fixed, learned, quietly, rounded
 from gamlab.families.chained import ChainedFamily
 from gamlab.families.classical import means_near
 from gamlab.families.response import weighted_mean
@@ -59,7 +59,7 @@ class ScaledT(ChainedFamily):
 
     @property
     def label(self) -> str:
-        return f"Scaled t({','.join(f'{round(value, 3):.15g}' for value in self.params.values())})"
+        return f"Scaled t({rounded(self.params.values())})"
 
     @property
     def free_params(self) -> Array:

@@ -12,7 +12,7 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import GamlabError
-from gamlab.families.base import Distribution, Observations, is_fixed, learned
+from gamlab.families.base import Distribution, Observations, is_fixed, learned, rounded
 from gamlab.families.classical import PowerVariance, means_near, require_non_negative
 from gamlab.families.exponential import Means
 from gamlab.families.response import weighted_mean
@@ -145,7 +145,7 @@ class EstimatedTweedie(TweedieFamily):
 
     @property
     def label(self) -> str:
-        return f"Tweedie(p={round(self.power, 3):.15g})"
+        return f"Tweedie(p={rounded([self.power])})"
 
     @property
     def free_params(self) -> Array:

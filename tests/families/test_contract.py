@@ -29,7 +29,7 @@ SPECS = [
     for name, family in FAMILIES.items()
     if name != "multinom"
     for link in family.allowed_links
-] + ["multinom(3)"]
+] + ["multinom(3)", "Tweedie(1.4, power(0.1))", "Gamma(power(1/3))"]
 
 
 def draw_response(name, rng):
