@@ -1,24 +1,29 @@
-"""The adaptive smooth: a P-spline whose penalty varies along the covariate."""
+"""Adaptive smooths: P-splines whose penalty varies from place to place."""
 
 from __future__ import annotations
 
+from itertools import product
+from math import prod
 from typing import Self
 
 import numpy as np
 
 from gamlab.arrays import Array
 from gamlab.bases.base import BasisError, BasisOptions
+from gamlab.bases.cubic import CubicSpline
 from gamlab.bases.pieces import PiecewiseBasis
 from gamlab.bases.pspline import PSpline
 from gamlab.data.sample import Sample
 
-_MAX_ENTRIES = 10**8
+MAX_PENALTY_ENTRIES = 10**8
+"""The most numbers in all the penalties of one term."""
 
 
 class AdaptiveSpline(PiecewiseBasis):
     """``bs="ad"``: ``m`` is the number of penalties, each weighing the differences by one B-spline."""
 
     orders = 1
+    extras = ("bs",)
 
     @classmethod
     def default_k(cls, options: BasisOptions) -> int:
@@ -30,22 +35,63 @@ class AdaptiveSpline(PiecewiseBasis):
 
     @classmethod
     def learn(cls, sample: Sample, k: int, options: BasisOptions) -> Self:
-        count = max(options.order(0, 5), 1)
-        if count >= k - 2:
-            raise BasisError(f"{count} penalties are too many for k={k}. Keep m below k - 2.", "m")
-        if count * k**2 > _MAX_ENTRIES:
-            raise BasisError(
-                f"{count} penalties on {k} coefficients pass {_MAX_ENTRIES:,} entries. Lower k or m.",
-                "m",
-            )
-        spline = PSpline.learn(sample, k, BasisOptions(knots=options.knots))
+        count = options.order(0, 5)
+        _check_count(count, (k,))
+        spline = underlying_spline(options).learn(sample, k, BasisOptions(knots=options.knots))
         differences = np.diff(np.eye(k), 2, axis=0)
-        weights = _penalty_weights(np.arange(1, k - 1) / k, count)
-        return cls(spline.pieces, tuple((differences.T * weight) @ differences for weight in weights.T), 2)
+        weights = _penalty_weights(np.arange(1, k - 1) / k, count, degree=min(count - 1, 3))
+        penalties = tuple(_weighted_square(differences, weight) for weight in weights)
+        return cls(spline.pieces, penalties, 2, spline.span)
 
 
-def _penalty_weights(places: Array, count: int) -> Array:
-    """A basis for the weight of each difference: a polynomial where a spline would need more functions."""
+def underlying_spline(options: BasisOptions) -> type[PiecewiseBasis]:
+    """The spline whose coefficients are differenced, as ``xt`` names it."""
+    name = options.xt.get("bs", "ps")
+    if name not in ("ps", "cr"):
+        raise BasisError(f'an adaptive smooth cannot be built on {name!r}. Choose "ps" or "cr".', "xt")
+    return PSpline if name == "ps" else CubicSpline
+
+
+def surface_penalties(sizes: tuple[int, int], counts: tuple[int, int]) -> tuple[Array, ...]:
+    """Discrete thin plate penalties on a grid of coefficients, each weighted by a product of B-splines.
+
+    `sizes` is the grid's shape, and `counts` holds the number of weights along each of its axes.
+    """
+    _check_count(prod(counts), sizes)
+    x_same, z_same = (np.eye(size) for size in sizes)
+    x_bend, z_bend = (np.diff(same, 2, axis=0) for same in (x_same, z_same))
+    x_slope, z_slope = ((same[2:] - same[:-2]) / 2 for same in (x_same, z_same))
+    x_weights, z_weights = (
+        _penalty_weights(np.arange(1, size + 1) / size, count, degree=2)
+        for size, count in zip(sizes, counts, strict=True)
+    )
+    return tuple(
+        np.kron(_weighted_square(x_bend, x[1:-1]), np.diag(z))
+        + np.kron(np.diag(x), _weighted_square(z_bend, z[1:-1]))
+        + 2 * np.kron(_weighted_square(x_slope, x[1:-1]), _weighted_square(z_slope, z[1:-1]))
+        for z, x in product(z_weights, x_weights)
+    )
+
+
+def _check_count(count: int, sizes: tuple[int, ...]) -> None:
+    """Refuse more penalties than there are differences to weigh, or than the memory holds."""
+    differences, coefficients = prod(size - 2 for size in sizes), prod(sizes)
+    if count == 0:
+        raise BasisError("m counts its penalties, so cannot be 0. For none, use fx=TRUE.", "m")
+    if count >= differences:
+        raise BasisError(f"{count} penalties are too many for {coefficients} coefficients. Lower m.", "m")
+    if count * coefficients**2 > MAX_PENALTY_ENTRIES:
+        message = f"{count} penalties on {coefficients} coefficients pass {MAX_PENALTY_ENTRIES:,} entries."
+        raise BasisError(f"{message} Lower k or m.", "m")
+
+
+def _penalty_weights(places: Array, count: int, degree: int) -> Array:
+    """`count` functions of the places, one in each row: B-splines, or monomials if too few for that."""
     if count < 3:
-        return np.vander(places, count, increasing=True)
-    return PSpline.learn(Sample.of(places), count, BasisOptions(m=(min(count - 2, 2),))).rows(places)
+        return np.vander(places, count, increasing=True).T
+    options = BasisOptions(m=(degree - 1,))
+    return PSpline.learn(Sample.of(places), count, options).rows(places).T
+
+
+def _weighted_square(differences: Array, weights: Array) -> Array:
+    return (differences.T * weights) @ differences

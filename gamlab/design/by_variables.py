@@ -9,8 +9,8 @@ import numpy as np
 from gamlab.blocks.layout import Component, Grouping, Margin
 from gamlab.blocks.survey import Survey
 from gamlab.data.frame import Variable
-from gamlab.design.drafts import require_number
-from gamlab.design.options import factor_basis
+from gamlab.design.drafts import holds_whole_numbers, require_number
+from gamlab.design.options import is_ordinary
 from gamlab.errors import DataError, warn
 from gamlab.formula.spec import PredictorSpec, SmoothSpec
 
@@ -58,7 +58,7 @@ def warn_of_integer_codes(spec: SmoothSpec, survey: Survey) -> None:
     """Warn of a numeric ``by`` that looks like a factor. An indicator of 0 and 1 is a common intended use."""
     assert spec.by is not None
     sample = survey.sample((spec.by,))
-    if (sample.minimum, sample.maximum) == (0, 1) or sample.total(lambda part: np.count_nonzero(part % 1)):
+    if (sample.minimum, sample.maximum) == (0, 1) or not holds_whole_numbers(sample):
         return
     if len(sample.distinct) <= _FEW_CODES:
         meant = f"factor({spec.by}) + {spec.label[:-1]}, by=factor({spec.by}))"
@@ -74,14 +74,11 @@ def warn_of_missing_main_effects(predictor: PredictorSpec, variables: Mapping[st
     names += [name for smooth in predictor.smooths for name in smooth.variables]
     covered = {source for name in names if variables[name].levels for source in variables[name].sources}
     for spec in predictor.smooths:
-        if (
-            spec.by is None
-            or variables[spec.by].levels is None
-            or not covered.isdisjoint(variables[spec.by].sources)
-        ):
+        if spec.by is None or not is_ordinary(spec) or spec.options.get("pc") is not None:
             continue
-        if spec.function != "ridge" and factor_basis(spec) is None:
-            covered.update(variables[spec.by].sources)
+        by = variables[spec.by]
+        if by.levels is not None and covered.isdisjoint(by.sources):
+            covered.update(by.sources)
             warn(
                 f"{spec.label} has a centred curve for each level of {spec.by}, but no term lets the levels' "
                 f"means differ. You probably meant {spec.by} + {spec.label[:-1]}, by={spec.by})."

@@ -175,6 +175,11 @@ def require_number(spec: SmoothSpec, variable: Variable) -> None:
         raise refuse(spec, f"{variable.name} has several columns. Give each covariate on its own.")
 
 
+def holds_whole_numbers(sample: Sample) -> bool:
+    """Whether the values could be codes for groups."""
+    return not sample.total(lambda part: np.count_nonzero(part % 1))
+
+
 def _dimension(
     spec: SmoothSpec, request: BasisRequest, sample: Sample, least: int
 ) -> tuple[int, tuple[str, ...]]:

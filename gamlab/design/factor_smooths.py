@@ -10,8 +10,9 @@ import numpy as np
 from scipy.linalg import eigh
 
 from gamlab.arrays import Array
+from gamlab.bases.adaptive import MAX_PENALTY_ENTRIES
 from gamlab.blocks.layout import Grouping, Margin
-from gamlab.design.drafts import Draft, Setting, draft_basis, require_number
+from gamlab.design.drafts import Draft, Setting, draft_basis, holds_whole_numbers, require_number
 from gamlab.design.limits import MAX_COEFFICIENTS, MAX_RANDOM_LEVELS
 from gamlab.design.options import (
     basis_class,
@@ -23,9 +24,7 @@ from gamlab.design.options import (
     request_basis,
     whole_number,
 )
-from gamlab.errors import DataError
-
-_MAX_PENALTY_ENTRIES = 10**8
+from gamlab.errors import DataError, warn
 
 
 def draft_random_effect(setting: Setting) -> Draft:
@@ -34,19 +33,27 @@ def draft_random_effect(setting: Setting) -> Draft:
     for name in ("m", "xt"):
         if spec.options.get(name) is not None:
             raise refuse(spec, f"a random effect takes no {name}. Remove it.", name)
-    factors, slopes = _split(setting)
-    for position in slopes:
-        require_number(spec, setting.variables[spec.variables[position]])
-    # R varies an interaction's first factor fastest.
-    grouping = _cells(setting, factors[::-1]) if factors else None
-    size = grouping.cells if grouping else 1
+    draft = random_columns(setting, tuple(range(len(spec.variables))))
+    size = draft.grouping.cells if draft.grouping else 1
     if whole_number(spec, "k", spec.options.get("k"), 1) not in (None, size):
         raise refuse(
             spec, f"a random effect has one coefficient for each of its {size} levels. Remove k.", "k"
         )
     check_size(spec, size * setting.repeats, MAX_RANDOM_LEVELS if setting.repeats == 1 else MAX_COEFFICIENTS)
-    margins = tuple(Margin((spec.variables[position],)) for position in slopes)
-    return Draft((margins,), None, (np.ones(size),), 0, grouping=grouping).rescaled(setting)
+    return replace(draft, penalties=(np.ones(size),)).rescaled(setting)
+
+
+def random_columns(setting: Setting, positions: tuple[int, ...]) -> Draft:
+    """The random effect of the variables at these positions, with the penalty of one of its cells."""
+    factors, slopes = _split(setting, positions)
+    (names,) = setting.names(slopes)
+    for name in names:
+        require_number(setting.spec, setting.variables[name])
+    if not factors:
+        _warn_of_codes_as_slopes(setting, names)
+    # R varies an interaction's first factor fastest.
+    grouping = _cells(setting, factors[::-1]) if factors else None
+    return Draft((tuple(Margin((name,)) for name in names),), None, (np.eye(1),), 0, grouping=grouping)
 
 
 def draft_factor_smooth(setting: Setting) -> Draft:
@@ -57,8 +64,8 @@ def draft_factor_smooth(setting: Setting) -> Draft:
     gram = setting.survey.gram(draft.components) / setting.survey.size
     wiggly, scale, null = _natural_parameters(gram, draft, draft.column_means(setting))
     draft = draft.transformed(np.hstack([scale * wiggly, null]))
-    rough, smooth = np.split(np.eye(len(gram)), [wiggly.shape[1]])
-    diagonals = [scale**2 * rough.sum(axis=0), *smooth]
+    is_wiggly = np.arange(len(gram)) < wiggly.shape[1]
+    diagonals = [scale**2 * is_wiggly, *np.eye(len(gram))[~is_wiggly]]
     penalties = tuple(np.tile(diagonal, grouping.cells) for diagonal in diagonals)
     return replace(draft, penalties=penalties, null_dimension=0, grouping=grouping).rescaled(setting)
 
@@ -78,7 +85,7 @@ def draft_sum_to_zero(setting: Setting) -> Draft:
     coding = reduce(np.kron, contrasts)
     if spec.options.get("id") is None:
         size = coding.shape[1] * len(draft.penalties[0])
-        if grouping.cells * size**2 > _MAX_PENALTY_ENTRIES:
+        if grouping.cells * size**2 > MAX_PENALTY_ENTRIES:
             message = f"{grouping.cells:,} penalties on {size:,} coefficients would fill the memory."
             raise refuse(spec, f"{message} Add id=1 to share one among the levels.")
         weights = [np.outer(row, row) for row in coding]
@@ -93,10 +100,21 @@ def draft_sum_to_zero(setting: Setting) -> Draft:
     )
 
 
-def _split(setting: Setting) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """The positions of the term's factors, and of its numbers."""
+def _warn_of_codes_as_slopes(setting: Setting, names: tuple[str, ...]) -> None:
+    """Warn of a random effect that has no factor, where a variable looks like one."""
+    for name in names:
+        sample = setting.survey.sample((name,))
+        if holds_whole_numbers(sample) and len(sample.distinct) > 2:
+            warn(
+                f"{setting.spec.label} gives {name} a single slope, because it holds numbers. If they are "
+                f"codes for groups, write factor({name}) for a random effect of each."
+            )
+            return
+
+
+def _split(setting: Setting, positions: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Those of the positions where the term has a factor, and those where it has a number."""
     numeric = [setting.variables[name].levels is None for name in setting.spec.variables]
-    positions = range(len(numeric))
     return tuple(i for i in positions if not numeric[i]), tuple(i for i in positions if numeric[i])
 
 
@@ -108,7 +126,7 @@ def _cells(setting: Setting, positions: tuple[int, ...]) -> Grouping:
 def _draft_shared_basis(setting: Setting) -> tuple[Draft, Grouping]:
     """The uncentred basis that every level uses, and the levels."""
     spec = setting.spec
-    factors, covariates = _split(setting)
+    factors, covariates = _split(setting, tuple(range(len(spec.variables))))
     if not factors or not covariates:
         remedy = "Write factor(g) if the groups are coded as numbers."
         raise refuse(spec, f'bs="{factor_basis(spec)}" needs a numeric covariate and a factor. {remedy}')

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from math import isfinite
+from math import isfinite, prod
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ _SHARED = ("k", "bs", "m", "by", "fx", "xt", "id", "sp")
 _ARGUMENTS = {
     "s": (*_SHARED, "pc"),
     "te": (*_SHARED, "pc", "d", "np"),
-    "ti": (*_SHARED, "d", "np", "mc"),
+    "ti": (*_SHARED, "pc", "d", "np", "mc"),
     "ridge": ("alpha", "by", "id"),
 }
 _OTHER_MGCV_BASES = ("ds", "gp", "mrf", "sos", "so", "sf", "sw", "sc", "scad")
@@ -88,19 +87,25 @@ def check_total_size(specs: Sequence[SmoothSpec]) -> None:
 
 def _least_size(spec: SmoothSpec) -> int:
     """The coefficients that a term's `k` asks for, less its constraints. No default is below 10 in all."""
-    if spec.function == "ridge" or factor_basis(spec) == "re":
+    if spec.function == "ridge" or "re" in entries(spec.options.get("bs")):
         return 0
     k = entries(spec.options.get("k"))
     if not all(_is_number(one) and one > 1 for one in k):
         return 9
     margins = len(spec.variables) if spec.function != "s" and len(k) == 1 and "d" not in spec.options else 1
-    return math.prod(int(one) - 1 for one in k * margins)
+    return prod(int(one) - 1 for one in k * margins)
 
 
 def factor_basis(spec: SmoothSpec) -> str | None:
     """The name of the term's basis, if it is one that repeats over the levels of a factor."""
     names = entries(spec.options.get("bs"))
     return names[0] if spec.function == "s" and len(names) == 1 and names[0] in FACTOR_BASES else None
+
+
+def is_ordinary(spec: SmoothSpec) -> bool:
+    """Whether the term is a smooth of numbers alone: no ridge, random effect or factor smooth."""
+    names = entries(spec.options.get("bs"))
+    return spec.function != "ridge" and not any(name in FACTOR_BASES for name in names)
 
 
 def entries(value: Any) -> tuple[Any, ...]:

@@ -11,7 +11,7 @@ from scipy.linalg import block_diag, lapack
 from gamlab.arrays import Array
 from gamlab.blocks.layout import Component
 from gamlab.blocks.survey import Survey
-from gamlab.design.options import factor_basis, refuse
+from gamlab.design.options import is_ordinary, refuse
 from gamlab.design.terms import Smooth
 
 _DEPENDENT = 1e-11
@@ -25,7 +25,7 @@ def impose_side_conditions(
     The fitted values do not change, because the other smooth supplies that function at no cost.
     """
     result = list(smooths)
-    nestable = [index for index, smooth in enumerate(smooths) if _can_nest(smooth)]
+    nestable = [index for index, smooth in enumerate(smooths) if is_ordinary(smooth.spec)]
     nestable.sort(key=lambda index: len(smooths[index].spec.variables))
     for rank, index in enumerate(nestable):
         spec = smooths[index].spec
@@ -45,10 +45,6 @@ def unpenalized_directions(penalties: Sequence[Array], size: int, count: int) ->
     """An orthonormal basis for the `count` directions that no penalty touches."""
     total = sum((penalty / np.abs(penalty).max() for penalty in penalties), np.zeros((size, size)))
     return np.linalg.eigh(total)[1][:, :count]
-
-
-def _can_nest(smooth: Smooth) -> bool:
-    return smooth.spec.function != "ridge" and factor_basis(smooth.spec) is None
 
 
 def _without_shared(smooth: Smooth, lower: Sequence[Smooth], survey: Survey, has_intercept: bool) -> Smooth:

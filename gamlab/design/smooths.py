@@ -18,7 +18,7 @@ from gamlab.design.drafts import Draft, Setting, draft_basis
 from gamlab.design.factor_smooths import draft_factor_smooth, draft_random_effect, draft_sum_to_zero
 from gamlab.design.options import refuse
 from gamlab.design.side_conditions import impose_side_conditions, unpenalized_directions
-from gamlab.design.tensors import draft_tensor
+from gamlab.design.tensors import draft_adaptive_surface, draft_tensor
 from gamlab.design.terms import Penalty, Smooth, SmoothTerm
 from gamlab.formula.spec import SmoothSpec
 
@@ -78,21 +78,18 @@ def _repeat_mark(specs: Sequence[SmoothSpec], index: int) -> str:
 
 
 def _link(spec: SmoothSpec) -> str | None:
+    """The call's ``id``, as text."""
     (name,) = options.per_margin(spec, "id", 1)
     return None if name is None else f"{name:g}" if isinstance(name, float) else str(name)
 
 
-def _has_own_columns(spec: SmoothSpec) -> bool:
-    return spec.function == "ridge" or options.factor_basis(spec) is not None
-
-
 def _sharing_a_basis(specs: Sequence[SmoothSpec]) -> list[list[int]]:
-    """The positions of the calls, grouped by ``id``."""
+    """The positions of the calls, grouped by ``id``. Terms with levels share no basis, only their sp."""
     groups: dict[str | int, list[int]] = {}
     for index, spec in enumerate(specs):
         options.check_arguments(spec)
         link = _link(spec)
-        members = groups.setdefault(index if link is None or _has_own_columns(spec) else link, [])
+        members = groups.setdefault(link if link is not None and options.is_ordinary(spec) else index, [])
         members.append(index)
         first = specs[members[0]]
         if (spec.function, len(spec.variables)) != (first.function, len(first.variables)):
@@ -124,6 +121,8 @@ def _draft(setting: Setting) -> Draft:
     (name,) = options.per_margin(spec, "bs", 1, "tp")
     if options.factor_basis(spec):
         draft = _FACTOR_TERMS[name](setting)
+    elif name == "ad" and len(spec.variables) > 1:
+        draft = draft_adaptive_surface(setting)
     else:
         positions, basis = tuple(range(len(spec.variables))), options.basis_class(spec, name)
         (k,), xt = options.per_margin(spec, "k", 1), options.extras(spec, spec.options.get("xt"))
@@ -191,7 +190,7 @@ def _with_null_penalty(draft: Draft, size: int) -> Draft:
 
 def _row_at_point(spec: SmoothSpec, draft: Draft) -> Array:
     """The columns at the point ``pc``, where the smooth is to be zero."""
-    if not draft.needs_constraint:
+    if not options.is_ordinary(spec):
         raise refuse(spec, "this basis takes no constraint, so pc does not apply. Remove it.", "pc")
     given = spec.options["pc"]
     if isinstance(given, dict):

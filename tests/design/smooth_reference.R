@@ -21,17 +21,19 @@ case <- function(terms, n = 150, knots = NULL, select = FALSE) {
   # Products with a fixed vector pin every entry down, at a fraction of the size.
   probe <- function(count) cos(seq_len(count))
   signs <- sign(drop(probe(n) %*% X))
+  # mgcv labels an adaptive surface te(x,z), where gamlab keeps the call's own name.
+  as_called <- function(labels) if (grepl('bs="ad"', terms)) sub("^te", "s", labels) else labels
   smooths <- lapply(setup$smooth, function(smooth) {
     own <- signs[smooth$first.para:smooth$last.para - 1]
     list(
-      label = unbox(smooth$label), size = unbox(length(own)), null_dimension = unbox(smooth$null.space.dim),
+      label = unbox(as_called(smooth$label)), size = unbox(length(own)), null_dimension = unbox(smooth$null.space.dim),
       penalties = lapply(unname(smooth$S), function(S) own * drop(S %*% (own * probe(length(own))))),
       rescalings = as.numeric(1 / smooth$S.scale)
     )
   })
   list(
     terms = unbox(terms), n = unbox(n), knots = knots, select = unbox(select), smooths = smooths,
-    signs = unname(signs), columns = unname(abs(drop(probe(n) %*% X))), sp = as.character(names(setup$sp)),
+    signs = unname(signs), columns = unname(abs(drop(probe(n) %*% X))), sp = as_called(as.character(names(setup$sp))),
     beyond = {
       far <- data[1:2, ]
       far$x <- c(-0.3, 1.4)
@@ -50,6 +52,13 @@ cases <- c(
     's(x, bs="cp", m=c(1,3))', 's(x, bs="ps")', 's(x, bs="ps", m=3)', 's(x, bs="ps", m=c(2,1), k=7)',
     's(x, bs="ps", m=c(1,0))', 's(x, bs="bs")', 's(x, bs="bs", m=2)', 's(x, bs="bs", m=c(3,2,0))',
     's(x, bs="ad")', 's(x, bs="ad", k=12, m=3)', 's(x, bs="ad", k=12, m=2)', 's(x, bs="ad", k=12, m=1)',
+    's(x, bs="ad", k=12, xt=list(bs="cr"))', 's(x, z, bs="ad", k=7)', 's(x, z, bs="ad", k=6, m=1)',
+    's(x, z, bs="ad", k=7, m=4)', 's(x, z, bs="ad", k=8, m=c(3,5))', 's(x, z, bs="ad", k=8, m=5)',
+    's(x, z, bs="ad", k=6, xt=list(bs="cr"))', 'ti(x, z, pc=c(0.2,0.4))',
+    'te(g, x, bs=c("re","cr"))', 'ti(g, x, bs=c("re","tp"), k=c(9,6), m=2)', 'te(x, v, bs=c("cr","re"))',
+    'te(f, g, x, bs=c("re","re","ps"))', 'te(f, g, v, x, bs=c("re","cr"), d=c(3,1))', 'ti(f, g, bs="re")',
+    'te(g, x, bs=c("re","cr"), by=o)', 'te(x, z, bs=c("tp","cc"), m=1)',
+    'te(x, z, w, d=c(2,1), k=c(8,3), xt=list(max.knots=50))',
     's(x, fx=TRUE, k=6)', 's(x, pc=0.3)', 's(x, by=v, pc=0.3)', 'te(x, z, pc=c(0.2,0.4))',
     's(x, by=f, k=5)', 's(x, by=o, k=5)', 's(x, by=v)', 's(x, by=f, k=5, id=1)', 's(x, id=1) + s(z, id=1)',
     's(x, bs="cr", k=6, id="a") + s(z, id="a")', 'te(x, z, k=3, id=1) + te(w, v, k=3, id=1)',
@@ -99,5 +108,11 @@ others <- lapply(c(
   's(x, z, f, bs="fs", k=8)', 's(x, g, bs="fs", k=4, by=v)'
 ), fitted_case)
 
+# gamlab varies a random margin's levels slowest, wherever it stands.
+margins <- lapply(c(
+  'te(x, g, bs=c("cr","re"))', 's(x) + s(g, bs="re") + ti(x, g, bs=c("tp","re"))',
+  'te(x, f, z, bs=c("cc","re","tp"), k=4, m=2)', 'te(x, z, f, bs=c("tp","re"), d=c(2,1), k=c(8,3))'
+), fitted_case)
+
 lines <- function(items) paste(sapply(items, toJSON, digits = I(10), null = "null"), collapse = ",\n")
-writeLines(c('{"columns": [', lines(cases), '], "fits": [', lines(c(nested, others)), ']}'), "smooth_reference.json")
+writeLines(c('{"columns": [', lines(cases), '], "fits": [', lines(c(nested, others, margins)), ']}'), "smooth_reference.json")

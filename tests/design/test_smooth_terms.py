@@ -16,6 +16,8 @@ pytestmark = pytest.mark.filterwarnings("error")
 TERMS = [
     *(f's(x, bs="{name}")' for name in ("tp", "ts", "cr", "cs", "cc", "cp", "ps", "bs")),
     's(x, bs="ad", k=15)',
+    's(x, z, bs="ad", k=c(6, 8))',
+    'te(x, g, bs=c("tp", "re"))',
     's(x, g, bs="fs", k=5)',
     's(x, g, bs="sz", k=5)',
     'te(x, z, bs="tp")',
@@ -45,6 +47,11 @@ def test_units_do_not_matter(terms, scale, shift):
 def test_terms_pickle(terms):
     built = build(terms)
     assert_allclose(pickle.loads(pickle.dumps(built)).rows(), built.rows())
+
+
+def test_an_adaptive_surface_does_not_depend_on_the_order_of_its_covariates():
+    swapped = build('s(z, x, bs="ad", k=c(8, 6), m=c(4, 3))')
+    assert_allclose(build('s(x, z, bs="ad", k=c(6, 8), m=c(3, 4))').fitted(), swapped.fitted())
 
 
 def test_ridge_is_the_usual_ridge_regression():
@@ -81,6 +88,8 @@ def test_an_assumed_period_is_noted():
     [
         ("s(x, skewed)", "use te(x, skewed)"),
         ("s(x, by=code)", "factor(code) + s(x, by=factor(code))"),
+        ('s(month, bs="re")', "write factor(month)"),
+        ('te(x, code, bs=c("cr", "re"))', "write factor(code)"),
         ("s(x, k=2)", "k=3 is used"),
     ],
 )
@@ -92,7 +101,7 @@ def test_warnings(terms, message):
 
 def test_a_factor_by_needs_its_main_effect():
     data = simulate()
-    for terms in ("f + s(x, by=f)", 's(f, bs="re") + s(x, by=f)', "s(x, by=v)"):
+    for terms in ("f + s(x, by=f)", 's(f, bs="re") + s(x, by=f)', "s(x, by=v)", "s(x, by=f, pc=0)"):
         warn_of_missing_main_effects(parse(terms, data), variables_of(data))
     with pytest.warns(GamlabWarning, match=re.escape("f + s(x, by=f)")):
         warn_of_missing_main_effects(parse("x:f + s(x, by=f)", data), variables_of(data))
@@ -117,6 +126,14 @@ def test_a_factor_by_needs_its_main_effect():
         ('s(x, fx="yes")', "TRUE or FALSE", 'fx="yes"'),
         ("te(x, z, d=c(2, 1))", "add up to", "d=c(2, 1)"),
         ('te(x, z, bs="ad", k=10)', "exactly one penalty", 'bs="ad"'),
+        ('te(x, g, bs=c("cr", "fs"))', "cannot be part of another", 'bs=c("cr", "fs")'),
+        ('te(x, g, bs=c("cr", "re"), k=2000)', "8,000 coefficients", "k=2000"),
+        ('te(x, g, bs=c("cr", "re"), pc=c(0, 1))', "pc does not apply", "pc=c(0, 1)"),
+        ("te(x, z, m=1)", "takes no m", "m=1"),
+        ('s(x, bs="ad", m=0)', "fx=TRUE", "m=0"),
+        ('s(x, bs="ad", xt=list(bs="cc"))', "cannot be built on 'cc'", 'xt=list(bs="cc")'),
+        ('s(x, z, bs="ad", k=5)', "9 penalties are too many", 's(x, z, bs="ad", k=5)'),
+        ('s(x, z, w, bs="ad")', "one or two covariates", 'bs="ad"'),
         ("ridge(x, alpha=-1)", "negative", "alpha=-1"),
         ("s(x, id=1) + s(z, id=1, k=5)", "shares an id", "k=5"),
         ("s(f)", "f is a factor", "s(f)"),
