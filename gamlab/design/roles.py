@@ -11,17 +11,9 @@ from gamlab.data.values import are_booleans, listing
 from gamlab.errors import DataError, warn
 from gamlab.formula.expression import FACTOR_CALLS, Expression
 from gamlab.formula.model import ParsedModel
-from gamlab.formula.spec import ModelSpec, SmoothSpec
+from gamlab.formula.spec import ModelSpec
 
 _TAKE_LABELS = (*FACTOR_CALLS, "==", "!=", "%in%")
-
-
-def _bases(smooth: SmoothSpec) -> tuple[object, ...]:
-    """The basis of each covariate, as far as the options tell."""
-    bases, count = smooth.options.get("bs"), len(smooth.variables)
-    if isinstance(bases, tuple):
-        return bases if len(bases) == count else (None,) * count
-    return (bases,) * count
 
 
 def _uses(spec: ModelSpec) -> Iterator[tuple[str, object]]:
@@ -29,7 +21,7 @@ def _uses(spec: ModelSpec) -> Iterator[tuple[str, object]]:
     for predictor in spec.predictors:
         yield from ((name, None) for term in predictor.terms for name in term)
     for smooth in spec.smooths:
-        yield from zip(smooth.variables, _bases(smooth), strict=True)
+        yield from zip(smooth.variables, smooth.bases, strict=True)
         if smooth.by:
             yield smooth.by, None
 
@@ -60,7 +52,7 @@ def curves(parsed: ParsedModel) -> tuple[dict[str, tuple[str, ...]], dict[str, E
     bounds: dict[str, tuple[str, ...]] = {
         name: (name,)
         for smooth in parsed.spec.smooths
-        for name, basis in zip(smooth.variables, _bases(smooth), strict=True)
+        for name, basis in zip(smooth.variables, smooth.bases, strict=True)
         if smooth.function != "ridge" and basis not in ("re", "cc", "cp")
     }
     arguments = {}
@@ -78,7 +70,7 @@ def categorical_columns(parsed: ParsedModel) -> frozenset[str]:
     """The columns that the formula itself treats as categories, so that their text may spell numbers."""
     found = set()
     grouping = {name for name, basis in _uses(parsed.spec) if basis in ("re", "sz")}
-    grouping |= {smooth.variables[-1] for smooth in parsed.spec.smooths if "fs" in _bases(smooth)}
+    grouping |= {smooth.variables[-1] for smooth in parsed.spec.smooths if "fs" in smooth.bases}
     for name, expression in parsed.expressions.items():
         if expression.kind == "column" and name in grouping:
             found.add(expression.value)
@@ -111,7 +103,7 @@ def check_kinds(
 def warn_of_slopes_as_text(parsed: ParsedModel, variables: Mapping[str, Variable]) -> None:
     """Warn where a random slope, whose column may hold any labels, has become a second factor."""
     for smooth in parsed.spec.smooths:
-        for name in smooth.variables if len(smooth.variables) > 1 and "re" in _bases(smooth) else ():
+        for name in smooth.variables if len(smooth.variables) > 1 and "re" in smooth.bases else ():
             if parsed.expressions[name].kind == "column" and spell_fractions(variables[name].levels or ()):
                 warn(
                     f"{smooth.label} takes {name} as a factor, because it holds numbers as text. For a "

@@ -1,5 +1,6 @@
 """What a formula asks for, before it has met any rows."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,7 @@ class Origin:
 
     def error(self, message: str) -> FormulaError:
         """An error with a caret under this stretch."""
-        line = " ".join(self.text.splitlines()).replace("\t", " ")
+        line = re.sub(r"\s", " ", self.text)
         return FormulaError(
             f"{message}\n    {line}\n    {' ' * self.start}{'^' * max(self.end - self.start, 1)}"
         )
@@ -61,9 +62,22 @@ class SmoothSpec:
         return self.function in ("lo", "smooth") or (self.function == "s" and "df" in self.options)
 
     @property
+    def bases(self) -> tuple[object, ...]:
+        """The ``bs`` of each covariate, or None where the options, not yet checked, do not tell."""
+        bases, count = self.options.get("bs"), len(self.variables)
+        if not isinstance(bases, tuple):
+            return (bases,) * count
+        if len(bases) == 1:
+            return bases * count
+        sizes = self.options.get("d")
+        if isinstance(sizes, tuple) and all(size in range(count + 1) for size in sizes):
+            bases = tuple(basis for basis, size in zip(bases, sizes, strict=False) for _ in range(size))
+        return bases if len(bases) == count else (None,) * count
+
+    @property
     def is_random(self) -> bool:
         """Whether its levels are draws from a population: a random effect or a factor smooth."""
-        return self.options.get("bs") in ("re", "fs")
+        return "re" in self.bases or "fs" in self.bases
 
     def error(self, message: str, option: str = "") -> FormulaError:
         """An error with a caret under the option, or else under the whole call."""
