@@ -20,7 +20,7 @@ from gamlab.arrays import Array
 from gamlab.errors import GamlabError
 
 FORMAT = 1
-"""Raise this, and add a migration to `gamlab.report.saving`, whenever a saved class changes."""
+"""Raise this, and add a migration to `gamlab.report.migrations`, whenever a saved class changes."""
 
 MAX_FILE_BYTES = 4 * 2**30
 MAX_DOCUMENT_BYTES = 16 * 2**20

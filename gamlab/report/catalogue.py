@@ -1,4 +1,4 @@
-"""Everything that a saved model may hold. The tags are part of the format, and outlive renamed classes."""
+"""Everything that a saved model may hold. The tags are part of the format, and outlive names in the code."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ from gamlab.formula.expression import Expression
 from gamlab.formula.spec import ModelSpec, Origin, PredictorSpec, SmoothSpec
 from gamlab.inference import anova, codes, concurvity, estimability, glimpse, statistics
 from gamlab.linalg import Bordered, Covariance
-from gamlab.report.archive import require
+from gamlab.report import findings
+from gamlab.report.archive import Damaged, require
+from gamlab.report.codec import Record
+from gamlab.report.field_types import field_tests, field_types
 from gamlab.report.saved_rows import RowLabels, SavedRows
 from gamlab.smoothers.cells import Cells
 from gamlab.smoothers.local_fit import DirectCurve, VertexCurve
@@ -107,19 +110,20 @@ CLASSES: dict[str, type] = {
     "multinom": families.Multinomial,
 }
 
-FIGURES: tuple[Callable[[FittedModel], Any], ...] = (
-    statistics.log_likelihood,
-    statistics.null_deviance,
-    statistics.adjusted_rsquared,
-    statistics.condition_number,
-    anova.response_checksum,
-    codes.integer_codes,
-    codes.integer_code_notes,
-    concurvity.unweighted_gram,
-    estimability.null_space,
-    glimpse.occupied_cells,
-)
-"""The `kept` functions, whose results stand in for the training rows."""
+FIGURES: dict[str, Callable[[FittedModel], Any]] = {
+    "log likelihood": statistics.log_likelihood,
+    "null deviance": statistics.null_deviance,
+    "adjusted R-squared": statistics.adjusted_rsquared,
+    "condition number": statistics.condition_number,
+    "response checksum": anova.response_checksum,
+    "integer codes": codes.integer_codes,
+    "notes on integer codes": codes.integer_code_notes,
+    "unweighted cross-products": concurvity.unweighted_gram,
+    "null space": estimability.null_space,
+    "occupied cells": glimpse.occupied_cells,
+    "separated terms": findings.separated,
+}
+"""By tag, the `kept` functions, whose results stand in for the training rows."""
 
 
 def saved_classes() -> dict[str, type]:
@@ -127,10 +131,12 @@ def saved_classes() -> dict[str, type]:
     return CLASSES | {_BASIS + name: basis for name, basis in BASES.items()}
 
 
-def tag_of(cls: type) -> str:
+def record_of(value: Any) -> Record:
+    """The tag and fields of one of the saved classes."""
+    cls: type = type(value)
     for tag, known in saved_classes().items():
         if known is cls:
-            return tag
+            return Record(tag, {name: getattr(value, name) for name in field_types(cls)})
     raise GamlabError(
         f"The model holds a {cls.__name__}, which cannot be saved. Saved models hold gamlab's own "
         "families, and registered bases whose fields are numbers, text, arrays, tuples and dicts. "
@@ -138,12 +144,26 @@ def tag_of(cls: type) -> str:
     )
 
 
-def class_of(tag: str) -> type:
-    known = saved_classes()
-    if tag not in known and tag.startswith(_BASIS):
-        name = tag.removeprefix(_BASIS)
+def build(tag: str, fields: dict[str, Any]) -> Any:
+    """An instance of the class with that tag, from fields that must be just its own, and of their types."""
+    cls = CLASSES.get(tag) or _basis(tag)
+    tests = field_tests(cls)
+    if fields.keys() != tests.keys():
+        raise Damaged(f"its {tag} does not have the fields {', '.join(tests)}")
+    for name, value in fields.items():
+        if not tests[name](value):
+            raise Damaged(f"the {name} of its {tag} has the wrong type")
+    try:
+        return cls(**fields)
+    except GamlabError as error:
+        raise Damaged(str(error).rstrip(".")) from None
+
+
+def _basis(tag: str) -> type:
+    require(tag.startswith(_BASIS), f"it holds a {tag!r:.40}, which is no part of a model")
+    name = tag.removeprefix(_BASIS)
+    if name not in BASES:
         raise GamlabError(
             f"The model uses the basis {name!r}. Call gamlab.register_basis({name!r}, ...) before loading it."
         )
-    require(tag in known, f"it holds a {tag!r:.40}, which is no part of a model")
-    return known[tag]
+    return BASES[name]

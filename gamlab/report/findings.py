@@ -8,7 +8,7 @@ import numpy as np
 
 from gamlab.arrays import Array
 from gamlab.design.design import Effect
-from gamlab.fitting.fitted import FittedModel
+from gamlab.fitting.fitted import FittedModel, kept
 from gamlab.inference.concurvity import overall_concurvity
 from gamlab.inference.inflation import Inflation, variance_inflation
 from gamlab.inference.reference import two_sided_p
@@ -31,6 +31,12 @@ class Findings(NamedTuple):
     def of(cls, model: FittedModel) -> Findings:
         inflation = variance_inflation(model)
         return cls(model, _parametric(model, inflation), _smooth(model), inflation)
+
+
+@kept
+def separated(model: FittedModel) -> tuple[str, ...]:
+    """The terms whose estimates run off to infinity. Fitting finds them, and keeps them under this name."""
+    return ()
 
 
 def _parametric(model: FittedModel, inflation: dict[Effect, Inflation]) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gamlab.inference.codes import integer_code_notes
 from gamlab.inference.statistics import null_deviance
-from gamlab.report.findings import SMOOTH_COLUMNS, Findings
+from gamlab.report.findings import SMOOTH_COLUMNS, Findings, separated
 from gamlab.report.numbers import listing
 
 HIGH_VIF = 5
@@ -34,7 +34,7 @@ def _exact_fit(findings: Findings) -> Iterator[str]:
 
 
 def _separation(findings: Findings) -> Iterator[str]:
-    if labels := findings.model.figures.get("separated", ()):
+    if labels := separated(findings.model):
         yield (
             f"Separation in {listing(labels)}: some responses are predicted perfectly. "
             "Tests marked ! are unreliable."

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -15,15 +14,15 @@ from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
 from gamlab.report import archive, catalogue
 from gamlab.report.archive import Damaged, require
-from gamlab.report.codec import Decoder, Encoder, conforms
-from gamlab.report.integrity import check_model, check_rows
-from gamlab.report.integrity.records import check_record
+from gamlab.report.codec import Decoder, encode
+from gamlab.report.field_types import type_test
+from gamlab.report.integrity import check_model, check_record, check_rows
+from gamlab.report.migrations import upgraded
 from gamlab.report.saved_rows import SavedRows
 from gamlab.threads import single_blas
 
-MIGRATIONS: dict[int, Callable[[Any], Any]] = {}
-"""For each older format, what turns its document into one of the next."""
-
+_is_root = type_test(tuple[FittedModel, SavedRows | None])
+_FIGURE_TESTS = {tag: type_test(get_type_hints(one)["return"]) for tag, one in catalogue.FIGURES.items()}
 #: What reading nonsense raises, wherever no check has foreseen it.
 _SYMPTOMS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
@@ -32,13 +31,11 @@ def save(model: FittedModel, path: Path, data: bool) -> None:
     """Write the model and its figures, and with `data` its rows."""
     rows = SavedRows.of(model) if data else None
     with single_blas:
-        figures = {figure.__name__: figure(model) for figure in catalogue.FIGURES}
+        figures = {tag: figure(model) for tag, figure in catalogue.FIGURES.items()}
     plain = replace(model, variables=replace(model.variables, functions={}), training=None, figures=figures)
-    encoder = Encoder(catalogue.tag_of)
-    document = {"root": encoder.encode((plain, rows)), "objects": encoder.objects}
-    arrays = np.concatenate(encoder.chunks)
+    document, arrays = encode((plain, rows), catalogue.record_of)
     try:
-        _restored(archive.FORMAT, document, arrays)
+        _restored(document, arrays)
     except Damaged as error:
         raise GamlabError(f"This model would not load again, so it was not saved: {error}.") from None
     archive.write(path, document, arrays)
@@ -47,7 +44,7 @@ def save(model: FittedModel, path: Path, data: bool) -> None:
 def load(path: Path, functions: Mapping[str, Callable[..., Any]]) -> FittedModel:
     """Read a model, check that its parts agree, and give it the user's `functions`."""
     try:
-        model = _restored(*archive.read(path))
+        model = _restored(*upgraded(*archive.read(path)))
     except GamlabError:
         raise
     except (Damaged, *_SYMPTOMS) as error:
@@ -68,30 +65,22 @@ def load(path: Path, functions: Mapping[str, Callable[..., Any]]) -> FittedModel
     )
 
 
-def _restored(version: int, document: Any, arrays: Array) -> FittedModel:
-    for older in range(version, archive.FORMAT):
-        document = MIGRATIONS[older](document)
-    decoder = Decoder(catalogue.class_of, arrays)
-    root = decoder.decode(document["objects"], document["root"])
-    require(conforms(root, tuple[FittedModel, SavedRows | None]), "it holds no model")
+def _restored(document: Any, arrays: Array) -> FittedModel:
+    decoder = Decoder(catalogue.build, arrays)
+    root = decoder.decode(document)
+    require(_is_root(root), "it holds no model")
     model, rows = root
-    _check(model, rows, decoder.built)
-    return replace(model, training=rows and rows.restored(model))
-
-
-@cache
-def _figure_types() -> dict[str, Any]:
-    return {figure.__name__: get_type_hints(figure)["return"] for figure in catalogue.FIGURES}
-
-
-@np.errstate(all="ignore")
-def _check(model: FittedModel, rows: SavedRows | None, records: list[Any]) -> None:
-    for record in records:
-        check_record(record)
-    types = _figure_types()
-    require(model.figures.keys() == types.keys(), "it lacks some of its figures")
-    for name, value in model.figures.items():
-        require(conforms(value, types[name]), f"its {name} has the wrong type")
-    check_model(model)
-    if rows:
+    require(model.figures.keys() == _FIGURE_TESTS.keys(), "it lacks some of its figures")
+    for tag, value in model.figures.items():
+        require(_FIGURE_TESTS[tag](value), f"its {tag} has the wrong type")
+    model = replace(
+        model, figures={catalogue.FIGURES[tag].__name__: one for tag, one in model.figures.items()}
+    )
+    with np.errstate(all="ignore"):
+        for record in decoder.records:
+            check_record(record)
+        check_model(model)
+        if rows is None:
+            return model
         check_rows(rows, model)
+    return replace(model, training=rows.restored(model))

@@ -12,7 +12,7 @@ from gamlab.design.parametric import ParametricTerm
 from gamlab.fitting.fitted import FittedModel
 from gamlab.inference import statistics
 from gamlab.report import table
-from gamlab.report.findings import PARAMETRIC_COLUMNS, SMOOTH_COLUMNS, Findings
+from gamlab.report.findings import PARAMETRIC_COLUMNS, SMOOTH_COLUMNS, Findings, separated
 from gamlab.report.notes import notes
 from gamlab.report.numbers import fixed, listing, p_value, significant
 from gamlab.report.table import Fact, Report, Row, Table
@@ -135,7 +135,7 @@ def _method(model: FittedModel) -> str:
 
 
 def _marked(model: FittedModel, label: str, p: float) -> str:
-    return p_value(p) + "!" * (label in model.figures.get("separated", ()))
+    return p_value(p) + "!" * (label in separated(model))
 
 
 def _parametric_rows(findings: Findings) -> Iterator[Row]:

@@ -94,6 +94,7 @@ ONLY_HERE = {
     "adaptive": case("y ~ s(x, bs='ad', k=10, m=3) + ridge(z, u) + s(w, share, k=6)"),
     "factor smooths": case("y ~ s(x, h, bs='fs', k=4) + s(z, g, bs='sz', k=4)"),
     "aliased": case("y ~ x + I(2 * x) + g:h"),
+    "separated": case("I(g == 'a' | x > 0.5) ~ g + z", "binomial"),
     "projections": case(
         "y ~ smooth(x, method='polynomial', degree=3) + smooth(z, method='regressogram', bins=3)"
         " + smooth(u, method='median', k=15)"

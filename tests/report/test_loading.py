@@ -141,6 +141,9 @@ EDITS = [
     ("nb", "rows", {}, {"eta": np.transpose}, "'eta' does not fit"),
     ("bases", "pieces", {}, {"knots": lambda knots: knots * 1e-320}, "out of order"),
     ("bases", "pieces", {}, {"knots": np.flip}, "out of order"),
+    ("nb", "bs=tp", {}, {"knots": np.flip}, "out of order"),
+    ("nb", "bs=tp", {}, {"knots": lambda knots: knots * 1e-320}, "out of order"),
+    ("nb", "bs=tp", {}, {"span": [0, {"float": "inf"}]}, "out of order"),
     ("backfit", "spline curve", {}, {"coefficients": shorter}, "'coefficients' does not fit"),
     (
         "backfit",
@@ -204,6 +207,13 @@ def test_a_small_file_cannot_describe_a_vast_tensor_product(path):
     tensor["margins"] *= 4
     contents.change_array(tensor["transform"], lambda old: np.zeros((np.prod(sizes) ** 4, old.shape[1])))
     refused(contents.write(path), "far smaller than")
+
+
+def test_the_trends_of_a_thin_plate_fit_its_functions(path):
+    contents = Contents(path)
+    fields = contents.fields("bs=tp")
+    fields["trends"] = fields["roughness"]
+    refused(contents.write(path), "'trends' does not fit")
 
 
 def test_the_knots_of_a_transform_are_in_order(path):

@@ -197,7 +197,7 @@ def test_long_names_neither_collide_nor_squeeze_the_data(wordy):
     assert all(min(ax.bbox.size) / figure.dpi > 2 for ax in figure.axes)
     arms, counties = ({text.get_text() for text in ax.get_xticklabels()} for ax in figure.axes[:2])
     assert (len(arms), len(counties)) == (3, 45)
-    assert figure.axes[1].yaxis.get_offset_text().get_text() == "×10⁸"
+    assert figure.axes[2].yaxis.get_offset_text().get_text() == "×10⁸"
 
 
 def test_a_figure_that_is_resized_or_headed_is_laid_out_again(model):

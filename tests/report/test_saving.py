@@ -1,5 +1,6 @@
 """A saved, pickled or copied model is the original."""
 
+import ast
 import copy
 import importlib
 import json
@@ -7,6 +8,7 @@ import os
 import pickle
 import pkgutil
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 
@@ -21,7 +23,9 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 import gamlab
 from gamlab.bases import PenalizedBasis, registry
 from gamlab.fitting.fitted import kept
-from gamlab.report import archive, catalogue, saving
+from gamlab.inference.glimpse import occupied_cells
+from gamlab.report import archive, catalogue, migrations
+from gamlab.report.codec import Record
 from tests.report.exchange_cases import CASES, fitted, quietly, simulate
 from tests.report.saved import make
 
@@ -223,6 +227,27 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == [path] and path.stat().st_mode == mode
 
 
+def test_threads_save_and_load_without_parsing_python(tmp_path, monkeypatch):
+    """In Python 3.11, `ast.parse` fails at random when two threads are in it."""
+    models, parsed, parse = {name: fitted(name) for name in CASES}, [], ast.parse
+
+    def round_trip(name):
+        models[name].save(tmp_path / name, data=True)
+        return gamlab.load(tmp_path / name).params.equals(models[name].params)
+
+    round_trip("nb")  # Imports may parse.
+    monkeypatch.setattr(ast, "parse", lambda *given, **named: parsed.append(given) or parse(*given, **named))
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(round_trip, models))
+    assert not parsed
+
+
+def test_every_figure_that_fitting_keeps_is_saved():
+    names = {figure.__name__ for figure in catalogue.FIGURES.values()}
+    assert fitted("separated").fitted.figures["separated"]
+    assert fitted("separated").fitted.figures.keys() | fitted("nb").fitted.figures.keys() <= names
+
+
 def test_saving_again_gives_the_same_bytes(tmp_path):
     reloaded(fitted("by"), tmp_path).save(tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == (tmp_path / "model.gamlab").read_bytes()
@@ -248,23 +273,26 @@ def test_bad_arguments_are_refused(tmp_path):
 @pytest.mark.parametrize("version", range(1, archive.FORMAT + 1))
 def test_files_of_every_format_still_predict(version):
     folder = SAVED / f"format_{version}"
-    rows = pd.read_csv(folder / "rows.csv")
+    rows = pd.read_csv(folder / "rows.csv", parse_dates=["day"])
     for file, expected in json.loads((folder / "expected.json").read_text()).items():
         model = gamlab.load(folder / file)
         np.testing.assert_allclose(make.outputs(model, rows), expected, rtol=1e-8, err_msg=file)
         assert model.fitted.spec.response in str(model.summary())
+    assert gamlab.load(folder / "many_levels.gamlab").fitted.design.tail is not None
+    maps = occupied_cells(gamlab.load(folder / "tensors.gamlab").fitted)
+    assert maps and maps.keys() == occupied_cells(fitted("tensors").fitted).keys()
 
 
 def test_changing_a_saved_class_takes_a_new_format():
     recorded = json.loads((SAVED / f"format_{archive.FORMAT}" / "layout.json").read_text())
     assert make.layout() == recorded, "Raise FORMAT, add a migration, and run tests.report.saved.make."
-    assert list(saving.MIGRATIONS) == list(range(1, archive.FORMAT))
+    assert list(migrations.MIGRATIONS) == list(range(1, archive.FORMAT))
 
 
 def test_the_kept_files_hold_every_saved_class():
     paths = (SAVED / f"format_{archive.FORMAT}").glob("*.gamlab")
     tags = {entry.get("class") for path in paths for entry in archive.read(path)[1]["objects"]}
-    assert tags - {None} == make.layout().keys() - {"figures"}
+    assert tags - {None} == make.layout().keys() - {"figures", "transforms"}
 
 
 def test_every_family_and_kept_figure_is_listed():
@@ -275,18 +303,45 @@ def test_every_family_and_kept_figure_is_listed():
     ]
     values = [value for module in modules for value in vars(module).values()]
     assert {value for value in values if getattr(value, "__code__", None) is wrapper} == set(
-        catalogue.FIGURES
+        catalogue.FIGURES.values()
     )
     classes = {value for value in vars(gamlab.families).values() if is_dataclass(value)}
     assert classes - {gamlab.families.Observations} <= set(catalogue.CLASSES.values())
 
 
-def test_older_formats_pass_through_the_migrations(tmp_path, monkeypatch):
-    def halve_the_scale(document):
-        next(one for one in document["objects"] if one.get("class") == "fit")["fields"]["scale"] /= 2
-        return document
+def test_migrations_can_rename_reshape_and_add_records(tmp_path, monkeypatch):
+    """A file is taken to a made-up older format by one migration, and brought back by two."""
 
-    fitted("Gamma").save(tmp_path / "model")
-    monkeypatch.setitem(saving.MIGRATIONS, archive.FORMAT, halve_the_scale)
-    monkeypatch.setattr(archive, "FORMAT", archive.FORMAT + 1)
-    assert gamlab.load(tmp_path / "model").scale == fitted("Gamma").scale / 2
+    def make_old(record):
+        if record.tag == "fit":
+            covariance = record.fields.pop("covariance").fields
+            record.tag = "estimates"
+            record.fields |= {"half root": covariance["root"].T / 2, "tail": covariance["tail"]}
+
+    def rename(record):
+        record.tag = {"estimates": "fit"}.get(record.tag, record.tag)
+
+    def regroup(record):
+        if record.tag == "fit":
+            parts = {"root": 2 * record.fields.pop("half root").T, "tail": record.fields.pop("tail")}
+            record.fields["covariance"] = Record("covariance", parts)
+
+    model, path, now = fitted("nb"), tmp_path / "model", archive.FORMAT
+    model.save(path, data=True)
+    with monkeypatch.context() as patched:
+        patched.setattr(archive, "FORMAT", now + 1)
+        patched.setattr(migrations, "MIGRATIONS", {now: make_old})
+        old = migrations.upgraded(*archive.read(path))
+    archive.write(path, *old)
+    with pytest.raises(gamlab.GamlabError, match="'estimates', which is no part of a model"):
+        gamlab.load(path)
+    monkeypatch.setattr(archive, "FORMAT", now + 2)
+    monkeypatch.setattr(migrations, "MIGRATIONS", {now: rename, now + 1: regroup})
+    assert_frame_equal(gamlab.load(path).predict(se_fit=True), model.predict(se_fit=True))
+
+
+def test_a_file_names_no_module_class_or_path(tmp_path):
+    fitted("local").save(tmp_path / "model")
+    contents = (tmp_path / "model").read_bytes()
+    words = ["gamlab.", str(tmp_path), "FittedModel", "log_likelihood"]
+    assert [word for word in words if word.encode() in contents] == []

@@ -6,5 +6,6 @@ The estimates themselves can be anything.
 """
 
 from gamlab.report.integrity.model import check_model, check_rows
+from gamlab.report.integrity.records import check_record
 
-__all__ = ["check_model", "check_rows"]
+__all__ = ["check_model", "check_record", "check_rows"]

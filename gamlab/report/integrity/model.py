@@ -191,7 +191,8 @@ def _check_expansion(design: Design) -> None:
 
 def _check_basis(margin: Margin, variables: Variables) -> None:
     basis = margin.basis
-    if basis is not None and (breaks := basis.breaks) is not None:
+    # A thin plate would build all its pieces to give its breaks, so its record's check covers those.
+    if basis is not None and not isinstance(basis, ThinPlate) and (breaks := basis.breaks) is not None:
         require(is_rising(np.asarray(breaks)), "its knots are out of order")
     if isinstance(basis, PenalizedBasis) and not type(basis).__module__.startswith("gamlab."):
         # Nothing is known of the fields of a user's basis, so it is tried out.

@@ -94,6 +94,11 @@ def _thin_plate(basis: ThinPlate) -> None:
     require(0 < sides["d"] < 2 * basis.order <= 2 * MAX_ORDER, "a thin plate has an impossible order")
     require(basis.size <= min(sides["k"], MAX_COEFFICIENTS) and sides["w"], "a thin plate has too few knots")
     require(sides["k"] <= MAX_KNOTS, "a thin plate has too many knots")
+    if basis.trends is not None:
+        measure(basis, sides | {"p": basis.size - sides["w"]}, trends="p w")
+    if basis.knots.ndim == 1:
+        reach = np.sort([basis.knots[0], basis.knots[-1], *(basis.span or ())])
+        require(is_rising(basis.knots) and is_rising(reach), "its knots are out of order")
 
 
 @check_record.register

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gamlab.report.archive import require
+from gamlab.report.archive import Damaged
 
 _KINDS = {"": "f", "int": "iu", "bool": "b"}
 
@@ -20,13 +20,22 @@ def measure(owner: Any, known: Mapping[str, int] | None = None, /, **patterns: s
     sides = dict(known or {})
     for name, pattern in patterns.items():
         array = owner[name] if isinstance(owner, dict) else getattr(owner, name)
-        kind, _, letters = pattern.rpartition(":")
-        complaint = f"its array {name!r} does not fit the rest"
-        require(isinstance(array, np.ndarray) and array.dtype.kind in _KINDS[kind], complaint)
-        require(array.ndim == len(letters.split()), complaint)
-        for letter, side in zip(letters.split(), array.shape, strict=True):
-            require(side == (int(letter) if letter.isdigit() else sides.setdefault(letter, side)), complaint)
+        if not _fits(array, pattern, sides):
+            raise Damaged(f"its array {name!r} does not fit the rest")
     return sides
+
+
+def _fits(array: Any, pattern: str, sides: dict[str, int]) -> bool:
+    kind, _, shape = pattern.rpartition(":")
+    letters = shape.split()
+    if not (
+        isinstance(array, np.ndarray) and array.dtype.kind in _KINDS[kind] and array.ndim == len(letters)
+    ):
+        return False
+    for letter, side in zip(letters, array.shape, strict=True):
+        if side != (int(letter) if letter.isdigit() else sides.setdefault(letter, side)):
+            return False
+    return True
 
 
 def is_within(codes: Any, count: int) -> bool:
@@ -39,6 +48,6 @@ def is_rising(points: Any) -> bool:
     return (
         points.ndim == 1
         and len(points) > 1
-        and (np.diff(points) >= 0).all()
-        and 1e-300 < np.ptp(points) < np.inf
+        and (points[1:] >= points[:-1]).all()
+        and 1e-300 < points[-1] - points[0] < np.inf
     )

@@ -24,6 +24,8 @@ LABEL_SIZE, TICK_SIZE = 9, 8
 #: The mean width of a character, as a share of the font's size.
 _CHARACTER = 0.56
 _SHORTEST_LINE = 16
+#: The characters that a centred label gives up, to stay clear of text in the corner.
+_CORNER = 10
 _TICK_STEPS, _WIDE_TICK_STEPS = 6, 4
 _SUPERSCRIPTS = str.maketrans("0123456789-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻")
 #: The pieces between which a line may break: words, and the parts of names and of terms.
@@ -83,7 +85,6 @@ def label(ax: Any, title: str = "", x: str = "", y: str = "") -> None:
     across, up = room(ax, LABEL_SIZE), room(ax, LABEL_SIZE, "height")
     # A title at a given height spares matplotlib from measuring all the ticks to place it.
     ax.set_title(literal(title, across, most_lines=4), loc="left", fontsize=LABEL_SIZE, y=1)
-    ax.set_xlabel(literal(x, across), fontsize=LABEL_SIZE)
     ax.set_ylabel(literal(y, up + 2), fontsize=LABEL_SIZE)
     # A power of ten goes above the tick labels, clear of the title.
     ax.yaxis.get_offset_text().set(horizontalalignment="right", x=-0.035)
@@ -94,6 +95,16 @@ def label(ax: Any, title: str = "", x: str = "", y: str = "") -> None:
             ticks = locator()
             if axis is ax.xaxis and len(ticks) * max(len(f"{tick:g}") for tick in ticks) > across:
                 locator.set_params(nbins=_WIDE_TICK_STEPS)
+    if len(x) > across - _CORNER and _shares_text(ax.xaxis):
+        across -= _CORNER
+    ax.set_xlabel(literal(x, across), fontsize=LABEL_SIZE)
+
+
+def _shares_text(drawn: Any) -> bool:
+    """Whether the ticks of a matplotlib axis have a common factor or year, which is written in its corner."""
+    formatter = drawn.get_major_formatter()
+    formatter.format_ticks(drawn.get_majorticklocs())
+    return bool(formatter.get_offset())
 
 
 class _Numbers(ScalarFormatter):

@@ -6,16 +6,32 @@ never change, since they stand for the files that users hold.
 
 import json
 import shutil
+from inspect import signature
 from pathlib import Path
+from typing import get_type_hints
 
+import gamlab
+from gamlab.formula.expression import TRANSFORMS
 from gamlab.report import catalogue
 from gamlab.report.archive import FORMAT
-from gamlab.report.codec import field_types
+from gamlab.report.field_types import field_types
 from tests.report.exchange_cases import ONLY_HERE, fitted, quietly, simulate
 
 FOLDER = Path(__file__).parent
 NAMES = [*ONLY_HERE, "more contrasts", "transforms", "derived", "bases", "offsets", "labels"]
-NAMES += ["nb", "ocat", "multinom", "gaulss", "backfit"]
+NAMES += [
+    "contrasts",
+    "numpy",
+    "dates",
+    "by",
+    "tensors",
+    "trials",
+    "nb",
+    "ocat",
+    "multinom",
+    "gaulss",
+    "backfit",
+]
 WITH_ROWS = ["nb"]
 ROWS = 48
 
@@ -32,7 +48,7 @@ def described(hint):
 
 
 def layout():
-    """The fields of each built-in class, and the figures."""
+    """The fields of each built-in class, the figures, and the constants that each transform learns."""
     classes = {
         tag: cls for tag, cls in catalogue.saved_classes().items() if cls.__module__.startswith("gamlab.")
     }
@@ -40,20 +56,29 @@ def layout():
         tag: {name: described(hint) for name, hint in field_types(cls).items()}
         for tag, cls in classes.items()
     }
-    return fields | {"figures": sorted(figure.__name__ for figure in catalogue.FIGURES)}
+    figures = {tag: described(get_type_hints(one)["return"]) for tag, one in catalogue.FIGURES.items()}
+    transforms = {name: list(signature(one.apply).parameters)[1:] for name, one in TRANSFORMS.items()}
+    return fields | {"figures": figures, "transforms": transforms}
 
 
 def outputs(model, rows):
-    return quietly(model.predict, rows, se_fit=True).to_numpy().ravel().tolist() + [model.null_deviance]
+    predictions = quietly(model.predict, rows, se_fit=True).to_numpy().ravel().tolist()
+    return [*predictions, *model.edf, model.null_deviance, model.aic]
+
+
+def models():
+    yield from ((name, fitted(name, ROWS)) for name in NAMES)
+    data = simulate(320).assign(site=lambda rows: rows.index % 160)
+    yield "many levels", gamlab.gam("y ~ x + s(C(site), bs='re')", data)
 
 
 def main():
     folder = FOLDER / f"format_{FORMAT}"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    rows, expected = simulate(ROWS)[:4], {}
-    for name in NAMES:
-        model, file = fitted(name, ROWS), f"{name.replace(' ', '_')}.gamlab"
+    rows, expected = simulate(ROWS)[:4].assign(site=range(4)), {}
+    for name, model in models():
+        file = f"{name.replace(' ', '_')}.gamlab"
         model.save(folder / file, data=name in WITH_ROWS)
         expected[file] = outputs(model, rows)
     rows.to_csv(folder / "rows.csv", index=False)

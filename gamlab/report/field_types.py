@@ -1,0 +1,61 @@
+"""Checking values against the annotations of a dataclass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from functools import cache
+from types import UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
+
+from gamlab.errors import GamlabError
+
+Test = Callable[[Any], bool]
+
+
+@cache
+def field_types(cls: type) -> dict[str, Any]:
+    """The annotation of each field that the class's constructor takes."""
+    if not is_dataclass(cls):
+        raise GamlabError(f"{cls.__name__} is not a dataclass, so it cannot be saved.")
+    # Users' bases may be annotated with names that exist only for type checkers.
+    hints = get_type_hints(cls) if cls.__module__.startswith("gamlab.") else {}
+    return {field.name: hints.get(field.name, Any) for field in fields(cls) if field.init}
+
+
+@cache
+def field_tests(cls: type) -> dict[str, Test]:
+    return {name: type_test(hint) for name, hint in field_types(cls).items()}
+
+
+def type_test(hint: Any) -> Test:
+    """A function that says whether a decoded value has an annotated type."""
+    if classes := _classes(hint):
+        return lambda value: isinstance(value, classes)
+    origin, arguments = get_origin(hint) or hint, get_args(hint)
+    tests = [type_test(argument) for argument in arguments if argument is not Ellipsis]
+    if origin is dict:
+        return lambda value: isinstance(value, dict) and all(map(tests[1], value.values()))
+    if origin is tuple and Ellipsis in arguments:
+        return lambda value: isinstance(value, tuple) and all(map(tests[0], value))
+    if origin is tuple:
+        return lambda value: (
+            isinstance(value, tuple)
+            and len(value) == len(tests)
+            and all(test(item) for test, item in zip(tests, value, strict=True))
+        )
+    if origin in (Union, UnionType):
+        return lambda value: any(test(value) for test in tests)
+    members = [name for name in vars(origin) if not name.startswith("_")]
+    return lambda value: all(hasattr(value, name) for name in members)
+
+
+def _classes(hint: Any) -> tuple[type, ...]:
+    """The classes whose instances are just the values of a type. A container or a protocol has none."""
+    origin = get_origin(hint) or hint
+    if origin in (Union, UnionType):
+        options = [_classes(option) for option in get_args(hint)]
+        return sum(options, ()) if all(options) else ()
+    if origin in (tuple, dict) or getattr(origin, "_is_protocol", False):
+        return ()
+    return {Any: (object,), float: (float, int)}.get(origin, (origin,))
