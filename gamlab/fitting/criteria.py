@@ -300,10 +300,16 @@ class MarginalLikelihood(LocalCriterion):
             return traced, value - prior, gradient, hessian
         slope, curvature = self._along(sensitivity.drift, solution)
         slope[:count] += gradient
-        slope[count:] += sensitivity.family_drift
         curvature[:count, :count] += hessian
-        drift = float(sensitivity.drift @ solution.step + sensitivity.family_drift @ move)
-        return traced, value - prior + drift, slope, curvature
+        value += float(sensitivity.drift @ solution.step) - prior
+        if len(move):
+            # A log determinant is linear in the log of a common factor of the weights, and a trace is not.
+            rise = sensitivity.trace_gradient
+            bend = sensitivity.trace_hessian - np.outer(rise, rise) / max(sensitivity.trace, 1)
+            value += float(move @ (rise + bend @ move / 2))
+            slope[count:] += rise + bend @ move
+            curvature[count:, count:] += bend
+        return traced, value, slope, curvature
 
 
 def _invert_part(matrix: Bordered, kept: Array) -> tuple[Covariance, float]:

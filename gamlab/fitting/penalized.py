@@ -33,9 +33,6 @@ from gamlab.fitting.uncertainty import (
 from gamlab.linalg import Covariance, invert
 from gamlab.progress import Progress
 
-#: With more rows for each coefficient, the weights barely bend the criterion, and its local Hessian serves.
-EXACT_CURVATURE_ROWS = 200
-
 
 class Estimates(NamedTuple):
     """A fit, its design (without any columns found to be aliased) and its rows."""
@@ -111,7 +108,7 @@ class PenalizedFit:
 
     def estimates(self, optimum: Optimum) -> Estimates:
         criterion, substitution = self.criterion, self.coordinates.substitution
-        if self._needs_exact_curvature(optimum):
+        if criterion.is_likelihood:
             optimum = self.selection.polished(optimum)
         curvature = full_curvature(optimum.best) if criterion.is_likelihood else np.empty((0, 0))
         best, count = optimum.best, self.coordinates.penalties.count
@@ -173,11 +170,6 @@ class PenalizedFit:
             if np.isfinite(sums[0]):
                 break
         return coefficients, outcomes, sums
-
-    def _needs_exact_curvature(self, optimum: Optimum) -> bool:
-        is_bent = not self.problem.family.is_least_squares and not optimum.state.point.on_boundary
-        is_small = self.criterion.rows < EXACT_CURVATURE_ROWS * self.design.head
-        return self.criterion.is_likelihood and is_bent and is_small and self.coordinates.penalties.count > 0
 
     def _score(self, value: float) -> float:
         if self.criterion.method == "REML":

@@ -32,14 +32,18 @@ class Sensitivity(NamedTuple):
 
     Attributes
     ----------
-    drift, family_drift : ndarray
-        The gradients of ``tr(spread @ X.T W X)`` through W, in the coefficients and the family's parameters.
+    drift : ndarray
+        The gradient in the coefficients of ``tr(spread @ X.T W X)``, which they move through W.
+    trace, trace_gradient, trace_hessian : float, ndarray, ndarray
+        If the family has parameters of its own, that trace and its derivatives in them.
     gradient, hessian, mixed : ndarray
         The loss's derivatives in the family's parameters, and in those and the coefficients.
     """
 
     drift: Array
-    family_drift: Array
+    trace: float
+    trace_gradient: Array
+    trace_hessian: Array
     gradient: Array
     hessian: Array
     mixed: Array
@@ -261,22 +265,19 @@ def _sensitivity(
     slope = family.information_slope(*outcome) if fisher else family.hessian_slope(*outcome)
     drift = block.transposed_times(np.einsum("abi,abci->ci", variances, slope))
     if at is None or not len(family.free_params):
-        return Sensitivity(drift, np.empty(0), np.empty(0), np.empty((0, 0)), np.empty((0, len(drift))))
-    stencil = FamilyStencil(family)
-    traces: list[Any] = []
-    losses, gradients = [], []
-    for nearby in stencil.all[1:]:
-        there = nearby.derivatives(*outcome)
-        losses.append(there.loss)
-        if len(traces) < 2 * stencil.count:
-            traces.append(np.vdot(variances, there.hessian))
-            gradients.append(there.gradient)
-    mixed = np.array([block.transposed_times(slope) for slope in stencil.gradient(np.array(gradients))])
-    values = np.array(losses)
+        vector, matrix = np.empty(0), np.empty((0, 0))
+        return Sensitivity(drift, 0, vector, matrix, vector, matrix, np.empty((0, len(drift))))
+    stencil, trace = FamilyStencil(family), float(np.vdot(variances, at.hessian))
+    nearby = [one.derivatives(*outcome) for one in stencil.all[1:]]
+    traces = np.array([np.vdot(variances, there.hessian) for there in nearby])
+    losses = np.array([there.loss for there in nearby])
+    slopes = stencil.gradient(np.array([there.gradient for there in nearby]))
     return Sensitivity(
         drift,
-        stencil.gradient(np.array(traces)),
-        stencil.gradient(values),
-        stencil.hessian(at.loss, values),
-        mixed,
+        trace,
+        stencil.gradient(traces),
+        stencil.hessian(trace, traces),
+        stencil.gradient(losses),
+        stencil.hessian(at.loss, losses),
+        np.array([block.transposed_times(slope) for slope in slopes]),
     )

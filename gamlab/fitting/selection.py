@@ -14,7 +14,7 @@ import numpy as np
 from gamlab.arrays import Array
 from gamlab.fitting.criteria import Evaluation
 from gamlab.fitting.rivals import rival_starts
-from gamlab.fitting.stepping import State, Stepper
+from gamlab.fitting.stepping import State, Stepper, bent_parameters
 
 MAX_ITERATIONS = 100
 #: The search ends with a step that gains, or that will leave, less log likelihood than this.
@@ -23,6 +23,10 @@ TOLERANCE = 1e-6
 FAR = 500.0
 #: After this many steps, the curvature that the local criterion lacks is worth its passes.
 PATIENCE = 6
+#: With fewer rows for each coefficient, the whole Hessian at the optimum is always worth them.
+EXACT_CURVATURE_ROWS = 200
+#: A longer step in a family's parameter shows it levelling off, as theta does for Poisson counts.
+STRIDE = 0.5
 MAX_RIVALS = 10
 #: Another minimum must be lower by this much to be taken.
 WORTHWHILE = 0.01
@@ -63,18 +67,23 @@ class Selection:
         return self._descend(self.steps.refreshed(optimum.best, optimum.state))
 
     def polished(self, optimum: Optimum) -> Optimum:
-        """The optimum after one more step, with the criterion's exact Hessian."""
+        """The optimum after one more step with the criterion's exact Hessian, wherever that matters."""
         steps = self.steps
+        if not steps.drifts or not steps.penalties.count or optimum.state.point.on_boundary:
+            return optimum
+        wanted = bent_parameters(optimum.state, optimum.best) | (self._bend > 1 / EXACT_CURVATURE_ROWS)
+        if not wanted.any():
+            return optimum
         state = steps.refreshed(optimum.best, optimum.state)
-        best = steps.goal(state, 1.0 if optimum.converged else 0.0, steps.missing_curvature(state))
+        best = steps.goal(state, 1.0 if optimum.converged else 0.0, steps.missing_curvature(state, wanted))
         return replace(optimum, state=state, best=best)
 
     def _descend(self, state: State) -> Optimum:
         """Step to the nearest minimum, shrinking the trusted region whenever a step fails."""
         steps = self.steps
-        radius, history, last = math.inf, [state.here.value], None
+        radius, history, last, strides = math.inf, [state.here.value], None, 0
         for iteration in range(MAX_ITERATIONS):
-            is_slow = iteration >= PATIENCE and steps.drifts and not state.point.on_boundary
+            is_slow = iteration - strides >= PATIENCE and steps.drifts and not state.point.on_boundary
             if is_slow:
                 state = steps.refreshed(state.here, state)
             goal = steps.goal(state, radius, steps.missing_curvature(state) if is_slow else None)
@@ -86,6 +95,7 @@ class Selection:
                 return Optimum(state, goal, state.is_settled and is_level, (*history, goal.value))
             trial = steps.step(goal, state, 0.1 * progress, drifts=progress < FAR)
             if trial and steps.is_better(trial, state):
+                strides += np.abs(goal.x - state.here.x)[steps.penalties.count :].max(initial=0) > STRIDE
                 state, radius, last = trial, 2 * radius, (gain, max(progress, TOLERANCE))
                 history.append(state.here.value)
             else:

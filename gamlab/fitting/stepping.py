@@ -30,6 +30,7 @@ from gamlab.fitting.pirls import (
 )
 from gamlab.fitting.problem import Expansion, Problem
 from gamlab.fitting.scales import at_best_scale
+from gamlab.fitting.tilting import TiltedLikelihood
 from gamlab.linalg import Bordered
 
 #: An expansion is of use once another IRLS step would gain less than this for each row.
@@ -38,6 +39,8 @@ ROUGH = 0.01
 FAMILY_RADIUS = 1.5
 #: Below this curvature a smoothing parameter has stopped mattering.
 LEVEL_CURVATURE = 1e-3
+#: An error of this share in the criterion's curvature moves the AIC by about as much.
+BEND = 0.02
 _DIFFERENCE_STEP = 0.01
 _SLACK = 1e-7
 
@@ -60,6 +63,21 @@ class State:
         solution = self.here.solution
         gradient = self.point.gradient + solution.penalty.times(self.point.coefficients)
         return real_gain(gradient, solution.step, self.local.floor) / self.here.scale
+
+
+def bent_parameters(state: State, at: Evaluation) -> Array:
+    """Mark the parameters whose curvature the local criterion may miss by more than a share `BEND`.
+
+    The part that is missing is of about the size of the slope that the drift of the weights adds.
+    """
+    if not (sensitivity := state.point.sensitivity):
+        return np.zeros(len(at.x), dtype=bool)
+    slopes = np.abs(at.solution.jacobian @ sensitivity.drift) / 2
+    return _is_live(at) & (slopes > BEND * np.abs(at.hessian.diagonal()))
+
+
+def _is_live(at: Evaluation) -> Array:
+    return np.abs(at.hessian.diagonal()) > LEVEL_CURVATURE
 
 
 class Stepper:
@@ -158,18 +176,22 @@ class Stepper:
         """The state at `at` with IRLS converged and the drift computed from its own weights."""
         return self.step(at, state, 0, fresh=True) or state
 
-    def missing_curvature(self, state: State) -> Array:
-        """What the local criterion's Hessian lacks, by differences of exact gradients at a fresh state."""
+    def missing_curvature(self, state: State, wanted: Array | bool = True) -> Array:
+        """What the local criterion's Hessian lacks, by differences of exact gradients at a fresh state.
+
+        Only the rows and columns of the `wanted` parameters are filled, as each costs two passes.
+        """
         here = state.here
         missing = np.zeros_like(here.hessian)
-        live = np.flatnonzero(np.abs(here.hessian.diagonal()) > LEVEL_CURVATURE)
-        for j in live:
+        live = _is_live(here)
+        moved = live & wanted
+        for j in np.flatnonzero(moved):
             step = _DIFFERENCE_STEP if j < self.penalties.count else _DIFFERENCE_STEP / 10
             local = state.local(here.x + step * (np.arange(len(here.x)) == j))
             exact = local and self.step(local, state, 1e-7, fresh=True)
             if local and exact:
                 missing[live, j] = (exact.here.gradient - local.gradient)[live] / step
-        return (missing + missing.T) / 2
+        return (missing + missing.T) / (1 + np.outer(moved, moved))
 
     def is_better(self, trial: State, state: State) -> bool:
         """Whether the criterion fell from `state` to `trial`, as far as their errors can tell."""
@@ -194,9 +216,8 @@ class Stepper:
         count, is_free = self.penalties.count, len(x) > self.penalties.count
         local: LocalCriterion
         if self.criterion.is_likelihood:
-            local = MarginalLikelihood(
-                self.criterion, self.penalties, point, self._saturated_at(point, x, scale)
-            )
+            kind = TiltedLikelihood if is_free and self.criterion.scale is None else MarginalLikelihood
+            local = kind(self.criterion, self.penalties, point, self._saturated_at(point, x, scale))
         else:
             local = PredictionError(self.criterion, self.penalties, point)
         if needs_drift and point.sensitivity is None and (is_free or not point.on_boundary):

@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 from pytest import approx
+from scipy.optimize import minimize_scalar
 
 import gamlab
 from gamlab.blocks import survey as survey_module
 from gamlab.blocks.survey import Survey
 from gamlab.design import build
 from gamlab.design.variables import learn_variables
-from gamlab.fitting import selection
+from gamlab.fitting import selection, stepping
 from gamlab.fitting.penalized import PenalizedFit
 from gamlab.fitting.settings import Settings
 from tests.mgcv.simulation import simulate
@@ -26,6 +27,7 @@ MODELS = [
     ("y ~ te(x, z, c, k=3) + s(id, bs='re')", "Gamma(link=log)", "GCV"),
     ("y ~ s(x) + s(id, bs='re')", "poisson", "GCV"),
     ("y ~ s(x) + s(c)", "tw", "REML"),
+    ("y ~ s(x, sp=2) + s(id, bs='re')", "tw", "ML"),
     ("y ~ s(x) + s(id, bs='re')", "scat", "REML"),
     (["y ~ s(x) + s(id, bs='re')", "~ s(c)"], "gaulss", "REML"),
 ]
@@ -105,3 +107,33 @@ def test_a_lower_minimum_beyond_the_nearest_is_found(monkeypatch):
     assert gamlab.gam(formula, data).criterion <= best_on_grid
     monkeypatch.setattr(selection, "MAX_RIVALS", 0)
     assert gamlab.gam(formula, data).criterion > best_on_grid + 0.1
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1, 1e6])
+@pytest.mark.parametrize("method", ["REML", "ML"])
+def test_a_weakly_identified_tweedie_power_is_found_in_any_units(unit, method):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=150)
+    mean = np.exp(0.3 * np.sin(4 * x))
+    data = {"x": x, "y": unit * rng.gamma(60 * mean**0.5, mean**0.5 / 60)}
+    model = gamlab.gam("y ~ s(x)", data, "tw", method=method)
+    best = minimize_scalar(
+        lambda p: gamlab.gam("y ~ s(x)", data, f"tw(theta={p})", method=method).criterion, bounds=(1.02, 1.98)
+    )
+    assert 1.05 < best.x < 1.95
+    assert model.converged and model.family_params["p"] == approx(best.x, abs=2e-3)
+
+
+def test_many_rows_of_rare_events_get_the_aic_of_the_exact_curvature(monkeypatch):
+    rng = np.random.default_rng(1)
+    x = rng.uniform(size=3000)
+    data = {"x": x, "y": rng.binomial(1, 0.01 * np.exp(np.sin(5 * x)))}
+
+    def aic():
+        return gamlab.gam("y ~ s(x)", data, "binomial").aic
+
+    found = aic()
+    monkeypatch.setattr(stepping, "BEND", np.inf)
+    local = aic()
+    monkeypatch.setattr(selection, "EXACT_CURVATURE_ROWS", 1000)
+    assert found == approx(aic(), abs=1e-3) and found != approx(local, abs=0.03)
