@@ -94,7 +94,7 @@ class GAM:
     ) -> None:
         row_arguments = {name: arguments.pop(name) for name in self._ROW_ARGUMENTS if name in arguments}
         self._arguments = {"family": family, **arguments}
-        self._settings({})
+        Settings.from_arguments(self._arguments)  # A wrong argument is refused now, not by `fit`.
         self._training = learn_variables(formula, data, scope=caller_scope(), **row_arguments)
 
     @classmethod
@@ -118,11 +118,6 @@ class GAM:
         """
         if misplaced := [name for name in self._ROW_ARGUMENTS if name in arguments]:
             raise GamlabError(f"{misplaced[0]}= decides which rows are used, so give it to from_formula.")
-        return GAMResults(
-            fit_model(
-                self._training, self._settings({"method": method, **arguments} if method else arguments)
-            )
-        )
-
-    def _settings(self, overrides: dict[str, Any]) -> Settings:
-        return Settings.from_arguments({**self._arguments, **overrides})
+        if method is not None:
+            arguments["method"] = method
+        return GAMResults(fit_model(self._training, Settings.from_arguments(self._arguments | arguments)))

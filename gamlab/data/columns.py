@@ -36,6 +36,9 @@ class Column:
     levels : tuple or None
         The levels of a factor or of booleans.
     ordered : bool
+    categories : tuple or None
+        All categories of an ordered factor, if some have no rows. They keep their ranks in ``as.numeric``
+        and in comparisons.
     """
 
     name: str
@@ -45,6 +48,7 @@ class Column:
     maximum: float | None = None
     levels: tuple[Level, ...] | None = None
     ordered: bool = False
+    categories: tuple[Level, ...] | None = None
 
     @property
     def unit(self) -> str | None:
@@ -63,11 +67,13 @@ class Column:
         if kind in ("datetime", "timedelta") and kind != self.kind:
             raise DataError(f"it holds {kind} values, but was a {self.kind} in training")
         if self.levels is not None:
-            labels = Labels.of(values).aligned(self.levels)
-            if self.kind == "bool" and labels.counts()[2:].any():
-                raise DataError(f"it held booleans in training, but holds {listing(labels.levels[2:])}")
-            levels = self.levels if self.kind == "bool" else labels.levels
-            return Labels(labels.codes, levels, declared=True, ordered=self.ordered)
+            known = self.categories or self.levels
+            labels = Labels.of(values).aligned(known)
+            unseen = labels.levels[len(known) :]
+            if unseen and self.kind == "bool":
+                raise DataError(f"it held booleans in training, but holds {listing(unseen)}")
+            # An unseen level has no rank.
+            return Labels(labels.codes, labels.levels, declared=True, ordered=self.ordered and not unseen)
         if not isinstance(values, Labels):
             return values
         if not any(isinstance(level, str) for level in values.levels):
@@ -82,12 +88,12 @@ class Column:
 
 def conform(rows: Rows, columns: Mapping[str, Column]) -> Rows:
     """The rows, with each value in the form that training gave its column."""
-    values = dict(rows.values)
+    values = {}
     for name, kind in rows.kinds.items():
         if not kind == columns[name].kind == "number":
             with blaming(name):
-                values[name] = columns[name].conform(values[name], kind)
-    return rows.holding(values)
+                values[name] = columns[name].conform(rows.values[name], kind)
+    return rows.holding(rows.values | values) if values else rows
 
 
 def learn_columns(parts: Partitions[Rows], categorical: frozenset[str]) -> dict[str, Column]:
@@ -129,4 +135,6 @@ def _factor(name: str, kind: str, tally: Tally, categorical: bool) -> Column:
         levels = tally.levels()
     warn_of_misspellings(name, levels)
     commonest = max(levels, key=lambda level: tally.counts.get(level, 0))
-    return Column(name, kind, commonest, levels=levels, ordered=tally.ordered)
+    has_gaps = tally.ordered and tally.declared and len(levels) < len(tally.counts)
+    categories = tuple(tally.counts) if has_gaps else None
+    return Column(name, kind, commonest, levels=levels, ordered=tally.ordered, categories=categories)

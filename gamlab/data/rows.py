@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,11 @@ OFFSET = "(offset)"
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Named values on an index. `kept` marks which of the part's rows these are, or is None for all."""
+    """Named values on an index.
+
+    `kinds` says how each column was stored, as `read_column` does. `kept` marks which of the part's rows
+    these are, or is None for all.
+    """
 
     index: pd.Index
     values: dict[str, Values]
@@ -58,7 +62,7 @@ class Rows:
 
     def holding(self, values: dict[str, Values]) -> Rows:
         """The same rows, with other values."""
-        return replace(self, values=values)
+        return Rows(self.index, values, self.kinds, self.kept)
 
 
 @contextmanager
@@ -81,11 +85,10 @@ def beside(argument: str, array: Any, table: Table, size: int) -> Any:
             f"{argument}= must be a column name or hold one value for each of the {size:,} rows, "
             f"but has shape {np.shape(array)}."
         )
-    if (
-        isinstance(array, pd.Series)
-        and isinstance(table, pd.DataFrame)
-        and not array.index.equals(table.index)
-    ):
+    if isinstance(array, pd.DataFrame):
+        array = array.iloc[:, 0]
+    is_labelled = isinstance(array, pd.Series) and isinstance(table, pd.DataFrame)
+    if is_labelled and not array.index.equals(table.index):
         raise DataError(
             f"{argument}= is a Series whose index differs from the data's. Match its rows by label with "
             ".reindex(data.index), or by position with .to_numpy()."

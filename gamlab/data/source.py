@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from difflib import get_close_matches
+from itertools import pairwise
 from numbers import Real
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -21,6 +23,12 @@ EPOCH = np.datetime64("1970-01-01")
 DAY = np.timedelta64(1, "D")
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+_CONVERSIONS = {
+    **dict.fromkeys(["str", "PosixPath", "WindowsPath"], "Read a file first, as with pandas.read_csv."),
+    "Series": "Use .to_frame() for a column, or .to_dict() for a row.",
+    "LazyFrame": "Call its collect().",
+    "Table": "Call its to_pandas().",
+}
 
 
 def as_partitions(data: Any) -> Partitions[Table]:
@@ -47,8 +55,10 @@ def as_table(data: Any) -> Table:
     """Check that `data` is a table in memory."""
     if isinstance(data, pd.DataFrame | Mapping) or hasattr(data, "get_column"):
         return data
+    kind = type(data).__name__
     raise DataError(
-        f"The data must be a pandas, polars or Dask DataFrame or a dict of arrays, not {type(data).__name__}."
+        f"The data must be a pandas, polars or Dask DataFrame or a dict of arrays, not {kind}. "
+        + _CONVERSIONS.get(kind, "Convert it with pandas.DataFrame.")
     )
 
 
@@ -69,12 +79,19 @@ def absent_column(name: str, names: Sequence[str]) -> str:
     for other in names:
         if other.strip().lstrip("\ufeff") == name:
             return f"{message} The header {other!r} is padded: use data.rename(columns=str.strip)."
+        if _as_seen(other) == _as_seen(name):
+            return f"{message} The header that looks like it is {other!a}: rename that column."
         if name in other.replace("\t", ";").split(";"):
             return f"{message} The header {other!r} holds several names: read the file with the right sep=."
     if 2 * sum(other.startswith("Unnamed: ") for other in names) >= max(len(names), 1):
         return f"{message} Most are unnamed: if a title stands above the names, read the file with header=."
     close = [other for other in names if other.lower() == name.lower()] or get_close_matches(name, names, 1)
     return f"{message} Did you mean {close[0]!r}?" if close else f"{message} They have {listing(names)}."
+
+
+def _as_seen(header: str) -> list[str]:
+    """A header's words, whatever the kind of spaces and the encoding of accents."""
+    return normalize("NFC", header).split()
 
 
 def select(table: Table, names: Sequence[str]) -> tuple[pd.Index, dict[str, Any]]:
@@ -95,6 +112,13 @@ def select(table: Table, names: Sequence[str]) -> tuple[pd.Index, dict[str, Any]
     sizes = {name: len(column) for name, column in (columns or table).items() if not _is_scalar(column)}
     if columns and len(set(sizes.values())) > 1:
         raise DataError(f"The columns must be of one length, but their lengths are {sizes}.")
+    indexes = {name: column.index for name, column in columns.items() if isinstance(column, pd.Series)}
+    for (name, index), (other, other_index) in pairwise(indexes.items()):
+        if not index.equals(other_index):
+            raise DataError(
+                f"{name!r} and {other!r} are Series with different indexes. Match their rows by label with "
+                "pandas.DataFrame(data), or by position with .to_numpy()."
+            )
     size = max(sizes.values(), default=1)
     return pd.RangeIndex(size), {
         name: np.repeat(column, size) if _is_scalar(column) else column for name, column in columns.items()
@@ -128,17 +152,15 @@ def read_column(column: Any) -> tuple[Values, str]:
 def _read_series(series: pd.Series) -> tuple[Values, str]:
     if isinstance(series.dtype, pd.CategoricalDtype):
         categories = series.array
-        levels = plain_levels(categories.categories.tolist())
-        labels = Labels(categories.codes.astype(np.intp), levels, True, bool(categories.ordered))
-        return labels, "factor"
+        labels = Labels(categories.codes.astype(np.intp), (), declared=True, ordered=bool(categories.ordered))
+        return labels.renamed(plain_levels(categories.categories.tolist())), "factor"
     content = pd.api.types.infer_dtype(series.dropna() if series.dtype == object else series)
     mixed = content in ("mixed", "mixed-integer")
     if content in _NUMBERS or mixed and all(isinstance(value, Real | Decimal) for value in series.dropna()):
         return series.to_numpy(dtype=float, na_value=np.nan), "number"
     if content == "boolean":
-        return Labels.of_booleans(
-            series.to_numpy(dtype=bool, na_value=False), series.isna().to_numpy()
-        ), "bool"
+        truth = series.to_numpy(dtype=bool, na_value=False)
+        return Labels.of_booleans(truth, series.isna().to_numpy()), "bool"
     if content in ("datetime64", "datetime", "date", "period"):
         dates = pd.PeriodIndex(series).to_timestamp() if content == "period" else series
         return days_since_epoch(dates), "datetime"
@@ -146,15 +168,16 @@ def _read_series(series: pd.Series) -> tuple[Values, str]:
         return pd.TimedeltaIndex(series).to_numpy() / DAY, "timedelta"
     if content == "time":
         return pd.to_timedelta(series.map(str, na_action="ignore")).to_numpy() / DAY, "timedelta"
-    if (
-        content == "complex"
-        or series.dtype == object
-        and series.head(100).map(pd.api.types.is_list_like).any()
-    ):
+    holds_lists = series.dtype == object and series.head(100).map(pd.api.types.is_list_like).any()
+    if content == "complex" or holds_lists:
         raise DataError(
             "its values are not real numbers, labels or times. Give it one such value in each row"
         )
-    return Labels.of(series), "factor"
+    labels = Labels.of(series)
+    if mixed:  # A spreadsheet may store one code as a number in some cells and as text in others.
+        levels = set(labels.levels)
+        labels = labels.renamed([str(level) if str(level) in levels else level for level in labels.levels])
+    return labels, "factor"
 
 
 def days_since_epoch(dates: Any) -> Any:

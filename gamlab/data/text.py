@@ -1,7 +1,7 @@
 """Faults that spreadsheets leave in columns of text."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from gamlab.data.values import Level, listing
@@ -10,12 +10,23 @@ from gamlab.errors import DataError, warn
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _DRESSED_NUMBER = re.compile(r"[-+−(<>]?\s?[$€£¥]?\s?-?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£¥)]?")
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
-_DATE = re.compile(r"(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})([ T]\d.*)?")
+_DATE = re.compile(
+    r"""(\d{4}([-/.])\d\d?\2\d\d?                                  # 2020-12-31
+    |\d\d?([-/.])\d\d?\3\d{4} | \d\d?/\d\d?/\d\d                  # 31.12.2020, 12/31/20
+    |\d\d?[- ][A-Z][a-z]{2}[- ]\d\d(\d\d)? | [A-Z][a-z]{2,8}[ ]\d\d?,[ ]\d{4}  # 31-Dec-20, Dec 31, 2020
+    )([ T]\d.*)?""",
+    re.VERBOSE,
+)
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?")
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?([^\d\s.,+]\D*[23]?)|([A-Z]{1,2}\$|[A-Z]{3} (?=.*[.,]))\s?[\d.,]+")
+_CLASS = re.compile(r"\d[\d.,]*\s?(\+|or (more|less|fewer)|[-–]\s?\d[\d.,]*)")
 _MISSING = frozenset(
     ["", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "#na"]
     + ["#div/0!", "#value!", "#ref!", "#num!", "#null!"]
 )
 _INSPECTED = 20000
+#: Up to this many values such as "10 mg", "08:00" or "3+" are likelier categories than measurements.
+_FEW = 12
 
 
 def refuse_disguised(name: str, levels: Sequence[Level]) -> None:
@@ -23,12 +34,24 @@ def refuse_disguised(name: str, levels: Sequence[Level]) -> None:
     texts = [str(level) for level in levels[:_INSPECTED]]
     present = [text.strip() for text in texts if text.strip().lower() not in _MISSING]
     remedy = f"If its values are categories, write C({name if name.isidentifier() else f'`{name}`'})."
-    if 2 * sum(bool(_DATE.fullmatch(text)) for text in present) > len(present):
+    if _mostly(_DATE, present):
         raise DataError(
             f"Column {name!r} holds dates as text: {listing(texts, 3)}. "
             f"Convert it with pandas.to_datetime. {remedy}"
         )
-    if 2 * sum(bool(_DRESSED_NUMBER.fullmatch(text)) for text in present) > len(present):
+    if len(present) <= _FEW and any(map(_CLASS.fullmatch, present)):
+        return
+    if len(present) > _FEW and _mostly(_CLOCK, present):
+        raise DataError(
+            f"Column {name!r} holds times as text: {listing(texts, 3)}. "
+            f"Convert it with pandas.to_timedelta or pandas.to_datetime. {remedy}"
+        )
+    if len(present) > _FEW and not _mostly(_DRESSED_NUMBER, present) and (unit := _common_unit(present)):
+        raise DataError(
+            f"Column {name!r} holds numbers as text: {listing(texts, 3)}. "
+            f"Remove {unit!r} with .str.replace, and convert it with pandas.to_numeric. {remedy}"
+        )
+    if _mostly(_DRESSED_NUMBER, present):
         offending = [text for text in texts if not _PLAIN_NUMBER.fullmatch(text.strip())]
         offending.sort(key=lambda text: bool(_DRESSED_NUMBER.fullmatch(text.strip())))
         raise DataError(
@@ -37,10 +60,21 @@ def refuse_disguised(name: str, levels: Sequence[Level]) -> None:
         )
 
 
+def _mostly(pattern: re.Pattern[str], texts: Sequence[str]) -> bool:
+    return 2 * sum(bool(pattern.fullmatch(text)) for text in texts) > len(texts)
+
+
+def _common_unit(texts: Sequence[str]) -> str | None:
+    """The unit or currency, such as "kg", if most texts are a number with the same one."""
+    units = Counter(match[1] or match[2] for match in map(_WITH_UNIT.fullmatch, texts) if match)
+    return next((unit for unit, count in units.items() if 2 * count > len(texts)), None)
+
+
 def spell_fractions(levels: Sequence[Level]) -> bool:
     """Whether most levels are text such as "1.25", which is far likelier a measurement than a label."""
-    texts = [level.strip() for level in levels[:_INSPECTED] if isinstance(level, str)]
-    return 2 * sum(bool(_FRACTION.fullmatch(text)) for text in texts) > len(levels[:_INSPECTED])
+    return _mostly(
+        _FRACTION, [level.strip() if isinstance(level, str) else "" for level in levels[:_INSPECTED]]
+    )
 
 
 def warn_of_misspellings(name: str, levels: Sequence[Level]) -> None:

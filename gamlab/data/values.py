@@ -41,7 +41,7 @@ class Labels:
         codes, levels = pd.factorize(values)
         if levels.dtype.kind == "f" and (np.abs(levels) >= 2**53).any():
             raise DataError("its numbers are too long to tell apart as levels. Convert it with .astype(str)")
-        return cls(codes, plain_levels(levels.tolist()))
+        return cls(codes, ()).renamed(plain_levels(levels.tolist()))
 
     @classmethod
     def of_booleans(cls, truth: Array, missing: Array | None = None) -> Labels:
@@ -66,22 +66,51 @@ class Labels:
         """The number of rows at each level."""
         return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
 
+    def renamed(self, names: Sequence[Level]) -> Labels:
+        """The same rows, with a name for each code. Codes that share a name become one level."""
+        levels, codes = tuple(dict.fromkeys(names)), self.codes
+        if len(levels) < len(names):
+            code_of = {level: code for code, level in enumerate(levels)}
+            codes = self.lookup([code_of[name] for name in names], -1, np.intp)
+        return Labels(codes, levels, self.declared, self.ordered, self.contrast)
+
     def aligned(self, levels: tuple[Level, ...]) -> Labels:
-        """The same labels, coded by `levels` and then by any others. 7 and "7" are one level."""
-        if self.levels[: len(levels)] == levels:
+        """The same labels, coded by `levels` and then by any others that occur."""
+        if self.levels == levels:
             return self
-        known: dict[Level, int] = {level: code for code, level in enumerate(levels)}
-        if not all(level in known for level in self.levels):
-            known = {str(level): code for level, code in known.items()} | known
-        extended, codes = list(levels), []
-        for level in self.levels:
-            codes.append(known.get(level, known.get(str(level), len(extended))))
-            if codes[-1] == len(extended):
-                extended.append(level)
+        codes, extended = positions(self.levels, levels), list(levels)
+        if -1 in codes:
+            for old in np.flatnonzero(self.counts()).tolist():
+                if codes[old] < 0:
+                    codes[old] = len(extended)
+                    extended.append(self.levels[old])
         return replace(self, codes=self.lookup(codes, -1, np.intp), levels=tuple(extended))
+
+    def known_codes(self, levels: tuple[Level, ...]) -> Array:
+        """Each row's position among the `levels` of training, where all must be."""
+        aligned = self.aligned(levels)
+        if unseen := aligned.levels[len(levels) :]:
+            raise DataError(
+                f"training did not see {listing(unseen)}. The known levels are {listing(levels, 30)}"
+            )
+        return aligned.codes
 
 
 Values = Array | Labels
+
+
+def positions(wanted: Sequence[Any], levels: Sequence[Level]) -> list[int]:
+    """Where each wanted level stands among `levels`, or -1. Text matches what it spells: "7" is 7."""
+    exact = {level: code for code, level in enumerate(levels)}
+    if all(level in exact for level in wanted):
+        return [exact[level] for level in wanted]
+    spelled = {_spelling(level): code for code, level in enumerate(levels)}
+    return [exact.get(level, spelled.get(_spelling(level), -1)) for level in wanted]
+
+
+def _spelling(level: Any) -> str:
+    text = str(level)
+    return text.upper() if text in ("True", "False") else text
 
 
 def are_booleans(levels: tuple[Level, ...]) -> bool:
@@ -89,7 +118,10 @@ def are_booleans(levels: tuple[Level, ...]) -> bool:
 
 
 def plain_levels(levels: Iterable[Any]) -> tuple[Level, ...]:
-    """Levels as Python's own types, so that they can be saved, with 2.0 shown as 2."""
+    """Levels as Python's own types, so that they can be saved, with 2.0 shown as 2.
+
+    As in R, a fraction keeps 15 digits, so that 0.1 + 0.2 and 0.3 are one level.
+    """
     return tuple([level if type(level) in (str, int, bool) else _plain(level) for level in levels])
 
 
@@ -97,6 +129,7 @@ def _plain(level: Any) -> Level:
     if isinstance(level, np.number | np.bool_):
         level = level.item()
     if isinstance(level, float):
+        level = level if level.is_integer() else float(f"{level:.15g}")
         return int(level) if level.is_integer() else level
     return level if type(level) in (int, bool) else str(level)
 

@@ -17,7 +17,7 @@ from patsy.redundancy import pick_contrasts_for_term
 from gamlab.arrays import Array
 from gamlab.blocks.layout import Component, Grouping, Margin, row_kron
 from gamlab.data.frame import Contrast, Frame, Variable
-from gamlab.data.values import Level, listing
+from gamlab.data.values import Level, listing, positions
 from gamlab.design.limits import MAX_COEFFICIENTS
 from gamlab.design.replay import Variables
 from gamlab.errors import DataError, FormulaError
@@ -38,10 +38,9 @@ class Coding:
 
     @property
     def size(self) -> int:
+        """The number of columns, found without building a contrast that may be too large."""
         levels, contrast = self.variable.levels, self.variable.contrast
-        if levels is None:
-            return len(self.suffixes)
-        if contrast and contrast.name == "Matrix" and not self.full:
+        if levels is None or contrast and contrast.name == "Matrix":
             return len(self.suffixes)
         return len(levels) - (not self.full)
 
@@ -77,10 +76,8 @@ class Coding:
 def _position(variable: Variable, level: Any) -> int:
     """Where a level stands. As in patsy, a whole number that is not a level is a position."""
     levels = variable.levels or ()
-    if level in levels:
-        return levels.index(level)
-    if str(level) in (names := [str(known) for known in levels]):
-        return names.index(str(level))
+    if isinstance(level, Level) and (position := positions([level], levels)[0]) >= 0:
+        return position
     if isinstance(level, int) and -len(levels) <= level < len(levels):
         return level % len(levels)
     raise DataError(f"In {variable.name}, {level!r} is not among the levels: {listing(levels, 30)}.")
@@ -182,7 +179,7 @@ INTERCEPT = ParametricTerm("Intercept", (), ("Intercept",), ((),))
 def parametric_terms(predictor: PredictorSpec, variables: Variables) -> tuple[ParametricTerm, ...]:
     """The intercept and the parametric terms, each coded so that it adds only what earlier terms lack."""
     terms = [()] * predictor.intercept + list(predictor.terms)
-    # In R's products, the variable that the formula names first varies fastest.
+    # In mgcv's products, the variable that these sorted terms name first varies fastest.
     rank = {name: position for position, name in enumerate(dict.fromkeys(chain(*terms)))}
     spanned: dict[frozenset[str], set[Any]] = defaultdict(set)
     coded, size = [], 0

@@ -17,7 +17,6 @@ from gamlab.data.source import Table, as_table, select
 from gamlab.data.values import Labels, Values, as_numbers, listing
 from gamlab.errors import DataError, ExtrapolationWarning, warn
 from gamlab.formula.expression import Expression, Functions
-from gamlab.formula.factors import known_codes, unseen_levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,9 +156,9 @@ class Variables:
             if levels is None:
                 return as_numbers(values)
             if name not in self.random:
-                return known_codes(Labels.of(values), levels)
+                return Labels.of(values).known_codes(levels)
         labels = Labels.of(values).aligned(levels)
-        if not (unseen := unseen_levels(labels, levels)):
+        if not (unseen := labels.levels[len(levels) :]):
             return labels.codes
         warn(
             f"{name!r} has levels that training did not see: {listing(unseen)}. Their random effect is zero."

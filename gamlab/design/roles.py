@@ -13,7 +13,7 @@ from gamlab.formula.expression import FACTOR_CALLS, Expression
 from gamlab.formula.model import ParsedModel
 from gamlab.formula.spec import ModelSpec
 
-_TAKE_LABELS = (*FACTOR_CALLS, "==", "!=", "%in%")
+_TAKE_LABELS = (*FACTOR_CALLS, "==", "!=", "%in%", ":", "as.character", "paste", "paste0")
 
 
 def _uses(spec: ModelSpec) -> Iterator[tuple[str, object]]:
@@ -58,7 +58,7 @@ def curves(parsed: ParsedModel) -> tuple[dict[str, tuple[str, ...]], dict[str, E
     arguments = {}
     for name, expression in parsed.expressions.items():
         for node in expression.walk():
-            if node.calls("poly", "ns", "bs") and node.arguments:
+            if node.calls("poly", "ns", "bs"):
                 argument = node.arguments[0]
                 bounds[name] = (*bounds.get(name, ()), argument.text)
                 if argument.text not in parsed.expressions:
@@ -68,21 +68,17 @@ def curves(parsed: ParsedModel) -> tuple[dict[str, tuple[str, ...]], dict[str, E
 
 def categorical_columns(parsed: ParsedModel) -> frozenset[str]:
     """The columns that the formula itself treats as categories, so that their text may spell numbers."""
-    found = set()
     grouping = {name for name, basis in _uses(parsed.spec) if basis in ("re", "sz")}
     grouping |= {smooth.variables[-1] for smooth in parsed.spec.smooths if "fs" in smooth.bases}
+    categorical, bare = set[str](), set[str]()
     for name, expression in parsed.expressions.items():
-        if expression.kind == "column" and name in grouping:
-            found.add(expression.value)
+        if expression.kind == "column":
+            (categorical if name in grouping else bare).add(expression.value)
+            continue
         for node in expression.walk():
             if node.kind == "supplied" or node.calls(*_TAKE_LABELS):
-                found.update(operand.value for operand in node.operands if operand.kind == "column")
-    bare = (
-        value.value
-        for name, value in parsed.expressions.items()
-        if value.kind == "column" and name not in grouping
-    )
-    return frozenset(found.difference(bare))
+                categorical.update(operand.value for operand in node.operands if operand.kind == "column")
+    return frozenset(categorical - bare)
 
 
 def check_kinds(

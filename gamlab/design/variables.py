@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from gamlab.data.columns import Column, conform, learn_columns
 from gamlab.data.frame import Contrast, Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.data.rows import OFFSET, WEIGHTS, Rows, blaming, find, refuse_infinite
-from gamlab.data.source import Table, as_partitions, column_names
+from gamlab.data.source import Table, absent_column, as_partitions, column_names
 from gamlab.data.values import Labels, Tally, either
 from gamlab.design import roles
 from gamlab.design.limits import refuse_extreme_units
@@ -96,8 +96,13 @@ def parse_for(
 ) -> ParsedModel:
     """The first half of `learn_variables`, which reads only the names of the columns."""
     columns = column_names(as_partitions(data).outline())
-    reserved = [name for name in (weights, offset) if isinstance(name, str)]
-    return parse_model(formula, columns, scope or {}, reserved)
+    named = {
+        key: name for key, name in {"weights": weights, "offset": offset}.items() if isinstance(name, str)
+    }
+    for argument, name in named.items():
+        if name not in columns:
+            raise DataError(f"{absent_column(name, columns)} {argument}= takes a column's name, or an array.")
+    return parse_model(formula, columns, {} if scope is None else scope, list(named.values()))
 
 
 def learn_parsed(
@@ -185,7 +190,7 @@ def _learn(
             with blaming(name):
                 learned[name] = expression.learn(rows, parsed.functions)
             if not learned[name].sources:
-                raise ValueError("it is one number, not a value for each row")
+                raise ValueError("it is a constant, not a value for each row")
             values = rows.map(partial(evaluate_all, {name: learned[name]}, parsed.functions)).stored()
             evaluated = evaluated.join(values).map(
                 lambda pair: pair[0].holding(pair[0].values | pair[1].values)
@@ -222,16 +227,24 @@ def _describe(
         column = columns[expression.value]
         if name in (WEIGHTS, OFFSET) and column.kind == "bool":
             return Variable(name, (column.name,))
-        variable = Variable(name, (column.name,), column.levels, column.ordered)
-        return _with_contrast(replace(variable, minimum=column.minimum, maximum=column.maximum))
+        contrast = None if column.levels is None else _default_contrast(column.ordered)
+        return Variable(
+            name,
+            (column.name,),
+            column.levels,
+            column.ordered,
+            None,
+            contrast,
+            column.minimum,
+            column.maximum,
+        )
     values = evaluated.map(lambda rows: rows.values[name])
     if any(values.gather(lambda part: isinstance(part, Labels) and len(part) > 0)):
         tally = Tally.over(values)
         with blaming(name):
             levels = tally.levels()
-        return _with_contrast(
-            Variable(name, expression.sources, levels, tally.ordered, contrast=tally.contrast)
-        )
+        contrast = tally.contrast or _default_contrast(tally.ordered)
+        return Variable(name, expression.sources, levels, tally.ordered, contrast=contrast)
     extents = values.gather(lambda part: (part.min(), part.max(), part.shape[1:]) if len(part) else None)  # type: ignore[union-attr]
     lows, highs, shapes = zip(*filter(None, extents), strict=True)
     if min(lows) == -np.inf or max(highs) == np.inf:
@@ -242,7 +255,5 @@ def _describe(
     )
 
 
-def _with_contrast(variable: Variable) -> Variable:
-    if variable.levels is None or variable.contrast:
-        return variable
-    return replace(variable, contrast=Contrast("Poly" if variable.ordered else "Treatment"))
+def _default_contrast(ordered: bool) -> Contrast:
+    return Contrast("Poly" if ordered else "Treatment")

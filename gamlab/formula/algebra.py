@@ -37,6 +37,7 @@ def expand(right: Node, number: Callable[[Node], Sequence[int]]) -> tuple[bool, 
 
 
 def _summands(node: Node, adding: bool) -> list[tuple[bool, Node]]:
+    """The pieces of a sum from left to right, each with whether it is added or removed."""
     found: list[tuple[bool, Node]] = []
     while node.is_operator("+", "-") and len(node.children) == 2:
         found += reversed(_summands(node.children[1], adding == (node.value == "+")))
@@ -80,6 +81,10 @@ def _spell(node: Node, number: Callable[[Node], Sequence[int]], depth: int) -> t
         raise node.origin.error(f"This term is nested more than {MAX_NESTING} deep.")
     if node.kind == "group":
         return _spell(node.children[0], number, depth + 1)
+    if node.kind == "literal" and node.value in (0, 1):
+        raise node.origin.error(
+            "0 and 1 only remove or add the intercept, as in a * b - 1. Put arithmetic inside I()."
+        )
     if node.kind == "literal":
         raise node.origin.error(
             "A constant is not a term. Put arithmetic inside I(), and odd names in backticks."
@@ -107,9 +112,19 @@ def _spell(node: Node, number: Callable[[Node], Sequence[int]], depth: int) -> t
     if node.value == "^":
         return _power(node, left, size)
     right, other = _spell(node.children[1], number, depth + 1)
-    count = {"-": size, "/": size + other, "*": size * other + size + other}.get(node.value, size * other)
+    if node.value == "%in%":
+        return _nested(node, left, right), size
+    count = {"-": size, "/": size + other, "*": size * other + size + other, ":": size * other}[node.value]
     _check_count(count, node)
-    return f"({left} {':' if node.value == '%in%' else node.value} {right})", count
+    return f"({left} {node.value} {right})", count
+
+
+def _nested(node: Node, inner: str, outer: str) -> str:
+    """In R, ``c %in% (a + b)`` is the one term ``c:a:b``."""
+    variables = dict.fromkeys(variable for term in _patsy_terms(outer) for variable in term)
+    if len(variables) > MAX_NESTING:
+        raise node.origin.error(f"This term is nested more than {MAX_NESTING} deep.")
+    return f"({':'.join([inner, *(f'v{variable}' for variable in variables)])})"
 
 
 def _power(node: Node, base: str, size: int) -> tuple[str, int]:

@@ -18,7 +18,8 @@ from gamlab.data.source import days_since_epoch
 from gamlab.data.values import Labels, Values, as_numbers, missing_rows
 from gamlab.errors import DataError
 from gamlab.formula import factors, transforms
-from gamlab.formula.functions import CONSTANT, ROWWISE
+from gamlab.formula.constants import CONSTANT
+from gamlab.formula.functions import ROWWISE
 from gamlab.formula.supplied import call_supplied, depends_on_other_rows
 
 Functions = Mapping[str, Callable[..., Any]]
@@ -95,6 +96,8 @@ class Expression:
     @property
     def sources(self) -> tuple[str, ...]:
         """The columns that it reads."""
+        if self.kind == "column":
+            return (self.value,)
         return tuple(dict.fromkeys(node.value for node in self.walk() if node.kind == "column"))
 
     def evaluate(self, columns: Mapping[str, Values], functions: Functions) -> Any:
@@ -134,6 +137,8 @@ class Expression:
             node._check_rows_are_independent(parts, functions)
         elif node.calls(*TRANSFORMS, *transforms.SUMMARIES):
             return node._learn_constants(parts, functions)
+        elif node.calls("c") and len(node.operands) == 1:  # R's way to drop a matrix's shape
+            return node.operands[0]
         elif node.kind == "call":
             node._check_operands()
         return node
@@ -144,18 +149,18 @@ class Expression:
             return self
         arguments, options = self._operand_values({}, {})
         with np.errstate(all="ignore"):
-            if self.value in transforms.SUMMARIES:
+            if function := CONSTANT.get(self.value) or ROWWISE.get(self.value):
+                value = function(*arguments, **options)
+            elif self.value in transforms.SUMMARIES:
                 pooled = len(arguments) if self.value in ("min", "max", "sum") else 1
                 sample = Sample.of(np.hstack(arguments[:pooled]))
                 value = transforms.SUMMARIES[self.value](sample, *arguments[pooled:], **options)
-            elif function := CONSTANT.get(self.value) or ROWWISE.get(self.value):
-                value = function(*arguments, **options)
             else:
                 raise ValueError(f"{self.value}() needs a column of the data")
         return Expression("constant", plain(value), text=self.text)
 
     def _check_operands(self) -> None:
-        if self.value in CONSTANT:
+        if self.value not in ROWWISE:
             raise ValueError(f"{self.text} takes constants, not columns")
         for operand in self.operands[: 1 if self.value == "%in%" else None]:
             if operand.kind == "constant" and isinstance(operand.value, tuple):
@@ -213,6 +218,8 @@ def _training_values(expression: Expression, functions: Functions, reads: str, r
 
 def plain(value: Any) -> Any:
     """A constant made of None, bools, numbers, strings, tuples and dicts, with 2.0 as 2."""
+    if type(value) in (str, int, bool):
+        return value
     if isinstance(value, Labels):
         value = value.lookup(value.levels, np.nan, object)
     if isinstance(value, date | np.datetime64):

@@ -11,9 +11,9 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Contrast
 from gamlab.data.partitions import Partitions
 from gamlab.data.sample import Sample
-from gamlab.data.values import Labels, Level, Tally, Values, listing, plain_levels
+from gamlab.data.values import Labels, Level, Tally, Values, listing, plain_levels, positions
 from gamlab.errors import DataError
-from gamlab.formula.functions import NAMED_VALUES
+from gamlab.formula.constants import NAMED_VALUES, combine
 from gamlab.formula.transforms import Constants, whole
 
 
@@ -22,39 +22,62 @@ def learn_factor(
 ) -> Constants:
     tally = Tally.over(x)
     found = tally.levels()
-    if levels is not None:
-        levels = _distinct("levels", levels)
-        others = Labels(np.arange(0), tuple(level for level in found if tally.counts.get(level))).aligned(
-            levels
-        )
-        if unlisted := others.levels[len(levels) :]:
-            raise DataError(f"levels= lacks {listing(unlisted)}. List them, or drop their rows from the data")
-    levels = found if levels is None else levels
-    labels = levels if labels is None else _distinct("labels", labels, len(levels))
+    levels = (
+        found if levels is None else _listed_levels(levels, [one for one in found if tally.counts.get(one)])
+    )
+    if isinstance(labels, str) and len(levels) > 1:
+        labels = tuple(f"{labels}{number}" for number in range(1, len(levels) + 1))
+    labels = levels if labels is None else _labels(labels, len(levels))
     ordered = tally.ordered if ordered is None else bool(ordered)
     return {"levels": levels, "labels": labels, "ordered": ordered, "contrast": tally.contrast}
 
 
-def _distinct(option: str, given: Any, count: int | None = None) -> tuple[Level, ...]:
-    levels = plain_levels(given if isinstance(given, tuple) else [given])
-    if len(set(levels)) < len(levels) or count not in (None, len(levels)):
-        raise ValueError(f"{option}= needs {count or 'only'} distinct values, but has {listing(levels)}")
+def _listed_levels(given: Any, occurring: list[Level]) -> tuple[Level, ...]:
+    levels = plain_levels(combine(given))
+    if len(set(levels)) < len(levels):
+        raise ValueError(f"levels= needs distinct values, but has {listing(levels)}")
+    places = positions(occurring, levels)
+    if unlisted := [level for level, place in zip(occurring, places, strict=True) if place < 0]:
+        raise DataError(f"levels= lacks {listing(unlisted)}. List them, or drop their rows from the data")
     return levels
+
+
+def _labels(given: Any, count: int) -> tuple[Level, ...]:
+    """A label for each level. As in R, levels that share a label are merged."""
+    labels = plain_levels(combine(given))
+    if len(labels) != count:
+        raise ValueError(f"labels= needs {count} values, but has {listing(labels)}")
+    return labels
 
 
 def learn_ordered(x: Partitions[Values], levels: Any = None, labels: Any = None) -> Constants:
     return learn_factor(x, levels, labels, ordered=True)
 
 
-def learn_coded(x: Partitions[Values], contrast: Any = None, levels: Any = None) -> Constants:
+def learn_coded(
+    x: Partitions[Values], contrast: Any = None, levels: Any = None, *, base: int | None = None
+) -> Constants:
+    """``C()``, with patsy's contrasts and R's."""
     if isinstance(contrast, str):
         contrast = NAMED_VALUES.get(f"contr.{contrast.removeprefix('contr.')}", contrast)
     if isinstance(contrast, tuple):
         contrast = Contrast("Matrix", contrast)
     if not isinstance(contrast, Contrast | None):
         raise ValueError(f"the contrast is Treatment, Sum, Poly, Helmert, Diff or a matrix, not {contrast!r}")
+    if base is not None:
+        if contrast not in (None, NAMED_VALUES["contr.treatment"]):
+            raise ValueError("base= belongs to contr.treatment")
+        contrast = Contrast("Base", base)
     constants = learn_factor(x, levels)
+    if contrast and contrast.name == "Base":
+        contrast = _treatment(constants["levels"], contrast.argument)
     return constants | {"contrast": contrast or constants["contrast"]}
+
+
+def _treatment(levels: tuple[Level, ...], base: int) -> Contrast:
+    """The treatment contrast whose reference is at a position that counts from 1, or is last for -1."""
+    position = len(levels) if base == -1 else whole("base", base, 1, len(levels))
+    return Contrast("Treatment", None if position == 1 else levels[position - 1])
 
 
 def learn_relevel(x: Partitions[Values], ref: Level) -> Constants:
@@ -62,49 +85,37 @@ def learn_relevel(x: Partitions[Values], ref: Level) -> Constants:
     levels = constants["levels"]
     if constants["ordered"]:
         raise ValueError("an ordered factor has no reference level. Use C(x, Treatment(reference))")
-    if isinstance(ref, int) and 1 <= ref <= len(levels) and not isinstance(ref, bool):
-        first = levels[ref - 1]
-    else:
-        first = next((level for level in levels if str(level) == str(ref)), None)
-    if first is None:
+    first = ref - 1 if type(ref) is int and 1 <= ref <= len(levels) else positions([ref], levels)[0]
+    if first < 0:
         raise DataError(f"{ref!r} is not among its levels, {listing(levels)}")
-    levels = (first, *(level for level in levels if level != first))
+    levels = (levels[first], *levels[:first], *levels[first + 1 :])
     return constants | {"levels": levels, "labels": levels}
 
 
 def factor(
     x: Values, levels: tuple[Level, ...], labels: tuple[Level, ...], ordered: bool, contrast: Any
 ) -> Labels:
+    """Unseen levels pass, for random effects, unless they would need a label. They have no rank."""
+    if labels != levels:
+        return Labels(Labels.of(x).known_codes(levels), (), True, ordered, contrast).renamed(labels)
     coded = Labels.of(x).aligned(levels)
-    return Labels(coded.codes, labels + coded.levels[len(levels) :], True, ordered, contrast)
+    return Labels(coded.codes, coded.levels, True, ordered and coded.levels == levels, contrast)
 
 
 def learn_as_numeric(x: Partitions[Values]) -> Constants:
-    is_factor = any(x.gather(lambda values: isinstance(values, Labels) and not values.is_boolean))
-    return {"levels": Tally.over(x).levels() if is_factor else None}
+    if not any(x.gather(lambda values: isinstance(values, Labels) and not values.is_boolean)):
+        return {"levels": None}
+    tally = Tally.over(x)
+    # A declared level without rows keeps its number.
+    return {"levels": tuple(tally.counts) if tally.declared else tally.levels()}
 
 
 def as_numeric(x: Values, levels: tuple[Level, ...] | None) -> Array:
     """Numbers as they are, booleans as 0 and 1, and a factor's levels as 1, 2, ..., as in R."""
     if levels is None:
         return x.lookup(x.levels, np.nan, float) if isinstance(x, Labels) else x
-    codes = known_codes(Labels.of(x), levels)
+    codes = Labels.of(x).known_codes(levels)
     return np.where(codes < 0, np.nan, codes + 1.0)
-
-
-def known_codes(labels: Labels, levels: tuple[Level, ...]) -> Array:
-    """The codes of labels that must all be among `levels`."""
-    aligned = labels.aligned(levels)
-    if unseen := unseen_levels(aligned, levels):
-        raise DataError(f"training did not see {listing(unseen)}. The known levels are {listing(levels, 30)}")
-    return aligned.codes
-
-
-def unseen_levels(aligned: Labels, levels: tuple[Level, ...]) -> list[Level]:
-    """The levels that occur in `aligned` beyond the `levels` to which it was aligned."""
-    if len(aligned.levels) == len(levels):
-        return []
-    return [aligned.levels[code] for code in np.unique(aligned.codes[aligned.codes >= len(levels)])]
 
 
 def learn_cut(
@@ -127,7 +138,7 @@ def learn_cut(
         labels = _interval_names(edges, whole("dig.lab", dig_lab, 1, 17), right, include_lowest)
     return {
         "edges": edges,
-        "labels": None if labels is False else _distinct("labels", labels, len(edges) - 1),
+        "labels": None if labels is False else _labels(labels, len(edges) - 1),
         "right": bool(right),
         "closed": bool(include_lowest),
         "ordered": bool(ordered_result),
@@ -155,4 +166,4 @@ def cut(
     codes[codes == len(edges) - 1] = -1
     if labels is None:
         return np.where(codes < 0, np.nan, codes + 1.0)
-    return Labels(codes, labels, declared=True, ordered=ordered)
+    return Labels(codes, (), declared=True, ordered=ordered).renamed(labels)

@@ -1,6 +1,7 @@
-"""The functions that treat each row alone, and those that build constants.
+"""The functions that treat each row alone.
 
-A formula can reach nothing but these tables, the transforms, and functions that its author supplies.
+A formula can reach nothing but this table, the constants, the transforms, and functions that its author
+supplies.
 """
 
 from __future__ import annotations
@@ -8,16 +9,19 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
+from math import comb
 from typing import Any
 
 import numpy as np
+from scipy import special
 
+from gamlab.arrays import Array
 from gamlab.data.frame import Contrast
-from gamlab.data.source import days_since_epoch
-from gamlab.data.values import Labels, as_numbers, either, listing, missing_rows
+from gamlab.data.values import Labels, as_numbers, either, listing, missing_rows, plain_levels, positions
 from gamlab.errors import DataError
-
-MAX_SEQUENCE = 100_000
+from gamlab.formula import joining
+from gamlab.formula.constants import as_days, combine
+from gamlab.formula.transforms import MAX_COLUMNS, whole
 
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
@@ -58,18 +62,20 @@ def _numeric(function: Callable[..., Any], *counts: int) -> Callable[..., Any]:
 
 
 def _compare(symbol: str, left: Any, right: Any) -> Any:
-    test = COMPARISONS[symbol]
-    sides = [side for side in (left, right) if isinstance(side, Labels) and not side.is_boolean]
-    if not sides:
-        left, right = (_date(side) if isinstance(side, str) else side for side in (left, right))
-        return _numeric(test)(left, right)
-    labels = sides[0]
-    if symbol not in ("==", "!=") and not labels.ordered:
-        raise DataError(f"{symbol} needs numbers or an ordered factor, but it holds {listing(labels.levels)}")
+    test, by_order = COMPARISONS[symbol], symbol not in ("==", "!=")
+    if isinstance(left, str) and isinstance(right, str) and not by_order:
+        return test(left, right)
+    labels = next((side for side in (left, right) if isinstance(side, Labels) and not side.is_boolean), None)
+    if labels is None:
+        return _numeric(test)(_unquoted(left, by_order), _unquoted(right, by_order))
+    if by_order and not labels.ordered:
+        raise DataError(
+            f"{symbol} needs numbers or known, ordered levels, but it holds {listing(labels.levels)}"
+        )
 
     def ranks(side: Any) -> Any:
         coded = (side if isinstance(side, Labels) else Labels.of(np.atleast_1d(side))).aligned(labels.levels)
-        if symbol not in ("==", "!=") and coded.codes.max(initial=-1) >= len(labels.levels):
+        if by_order and coded.levels != labels.levels:
             raise DataError(f"the levels that can be compared are {listing(labels.levels)}")
         numbers = np.where(coded.codes < 0, np.nan, coded.codes)
         return numbers if isinstance(side, Labels | np.ndarray) else numbers[0]
@@ -77,26 +83,44 @@ def _compare(symbol: str, left: Any, right: Any) -> Any:
     return _numeric(test)(ranks(left), ranks(right))
 
 
-def _date(text: str) -> float:
+def _unquoted(value: Any, by_order: bool = False) -> Any:
+    """The number, boolean or date that text spells, as in ``cyl == "4"`` where R had a factor."""
+    if not isinstance(value, str):
+        return value
+    if value.upper() in ("TRUE", "FALSE"):
+        return value.upper() == "TRUE"
     try:
-        return days_since_epoch([str(text)])[0]
+        number = float(value)
     except ValueError:
-        raise ValueError(f"{text!r} is neither a number nor a date such as '2020-12-31'") from None
+        return as_days(value)
+    if by_order:  # "2020" could be either.
+        raise ValueError(f"write {value!r} without quotes, or as a whole date such as '2020-12-31'")
+    return number
 
 
-def _is_in(x: Any, values: Any) -> Labels:
-    labels, wanted = Labels.of(x), set(_combine(values))
-    return Labels.of_booleans(
-        labels.lookup([level in wanted for level in labels.levels], False), labels.codes < 0
-    )
+def _is_in(x: Any, table: Any) -> Any:
+    if not isinstance(x, Labels | np.ndarray):
+        return x in combine(table)
+    if not isinstance(x, Labels):
+        return _truth(np.isin(x, [_unquoted(value) for value in combine(table)]), x)
+    places = positions(x.levels, plain_levels(combine(table)))
+    return _truth(x.lookup([place >= 0 for place in places], False), x)
+
+
+def _as_float(x: Any) -> Any:
+    """Numbers, read from any labels that spell them."""
+    if not isinstance(x, Labels):
+        return _numbers(x)
+    try:
+        return x.lookup([float(level) for level in x.levels], np.nan, float)
+    except ValueError:
+        raise DataError(f"not all of its labels are numbers: {listing(x.levels)}") from None
 
 
 def _choose(test: Any, yes: Any, no: Any) -> Any:
     """Labels if either branch is text or a factor, and numbers otherwise."""
     if not (_is_label(yes) or _is_label(no)):
-        return _numeric(lambda test, *sides: np.where(np.isnan(test), np.nan, np.where(test, *sides)))(
-            test, yes, no
-        )
+        return _numeric(_choose_numbers)(test, yes, no)
     test = _numbers(test)
     sides = [
         side.lookup(side.levels, None, object) if isinstance(side, Labels) else np.array(side, dtype=object)
@@ -104,6 +128,10 @@ def _choose(test: Any, yes: Any, no: Any) -> Any:
     ]
     chosen = np.where(np.isnan(test), np.array(None), np.where(test, sides[0], sides[1]))
     return Labels.of(chosen) if chosen.ndim else chosen.item()
+
+
+def _choose_numbers(test: Array, yes: Array, no: Array) -> Array:
+    return np.where(np.isnan(test), np.nan, np.where(test, yes, no))
 
 
 def _is_label(value: Any) -> bool:
@@ -114,60 +142,47 @@ def _log(x: Any, base: Any = None) -> Any:
     return np.log(_numbers(x)) if base is None else _numeric(lambda x, b: np.log(x) / np.log(b))(x, base)
 
 
-def _round(x: Any, digits: int = 0, decimals: int = 0) -> Any:
-    return np.round(_numbers(x), operator.index(digits) + operator.index(decimals))
+def _round(x: Any, digits: int = 0) -> Any:
+    """R's rule: the nearer candidate as they are stored, so 0.15 gives 0.1, or else the even one."""
+    x, scale = _numbers(x), 10.0 ** operator.index(digits)
+    if digits <= 0:
+        return np.round(x, digits)
+    below = np.floor(x * scale)
+    down, up = below / scale, np.ceil(x * scale) / scale
+    is_up = (up - x < x - down) | (up - x == x - down) & (below % 2 == 1)
+    return np.where(is_up, up, down)
 
 
 def _clip(x: Any, lower: Any = None, upper: Any = None) -> Any:
     return _numeric(np.clip)(x, -np.inf if lower is None else lower, np.inf if upper is None else upper)
 
 
-def _combine(*items: Any, **named: Any) -> tuple[Any, ...]:
-    groups = (item if isinstance(item, tuple) else (item,) for item in (*items, *named.values()))
-    return tuple(value for group in groups for value in group if value is not None)
+def _bind_columns(*values: Any, **named: Any) -> Array:
+    columns = [_numbers(value) for value in (*values, *named.values())]
+    rows = next((len(column) for column in columns if column.ndim), 1)
+    return np.column_stack([column if column.ndim else np.full(rows, column) for column in columns])
 
 
-def _list(*items: Any, **named: Any) -> Any:
-    if items and named:
-        raise ValueError("name all of its items, or none")
-    return named or items
+def _matrix_column(matrix: Any, position: int) -> Array:
+    columns = np.column_stack([_numbers(matrix)])
+    return columns[:, whole("the column", position, 1, columns.shape[1]) - 1]
 
 
-def _checked_length(length: float) -> int:
-    if not 0 <= length <= MAX_SEQUENCE:
-        raise ValueError(f"a sequence may have 0 to {MAX_SEQUENCE:,} values, not {length:g}")
-    return int(length)
-
-
-def _sequence(
-    start: float = 1, to: float | None = None, by: float | None = None, length_out: int | None = None
-) -> Any:
-    if length_out is not None:
-        steps = np.arange(_checked_length(length_out))
-        return start + steps * (by or 1) if to is None else np.linspace(start, to, len(steps))
-    start, to = (1, start) if to is None else (start, to)
-    by = (1 if to >= start else -1) if by is None else by
-    return start + by * np.arange(_checked_length((to - start) / by + 1 + 1e-10))
-
-
-def _range(start: float, stop: float | None = None, step: float = 1) -> Any:
-    start, stop = (0, start) if stop is None else (start, stop)
-    _checked_length((stop - start) / step)
-    return np.arange(start, stop, step)
-
-
-def _repeat(x: Any, times: int) -> tuple[Any, ...]:
-    _checked_length(len(_combine(x)) * times)
-    return _combine(x) * int(times)
-
-
-def _contrast(name: str, keyword: str = "") -> Callable[..., Contrast]:
-    def build(*given: Any, **named: Any) -> Contrast:
-        if len(given) + len(named) > bool(keyword) or set(named) - {keyword}:
-            raise TypeError(f"its only argument is {keyword}" if keyword else "it takes no arguments")
-        return Contrast(name, *given, *named.values())
-
-    return build
+def _polynomial_products(*polynomials: Array) -> Array:
+    """The products of each variable's polynomials, up to their common degree, the first varying fastest."""
+    degree = polynomials[0].shape[-1]
+    if any(columns.shape[1:] != (degree,) for columns in polynomials):
+        raise ValueError("each variable needs polynomials of the same degree")
+    whole("its number of columns", comb(degree + len(polynomials), degree) - 1, 1, MAX_COLUMNS)
+    products = [(0, np.ones(len(polynomials[0])))]
+    for columns in polynomials:
+        products += [
+            (total + power, product * columns[:, power - 1])
+            for power in range(1, degree + 1)
+            for total, product in products
+            if total + power <= degree
+        ]
+    return np.column_stack([product for _, product in products[1:]])
 
 
 _UFUNCS = {
@@ -180,7 +195,7 @@ _UFUNCS = {
 _R_NAMES = {name: name for name in ("log2", "log10", "log1p", "expm1", "sqrt", "exp", "abs", "sign")}
 _R_NAMES |= {name: name for name in ("floor", "trunc", "sin", "cos", "tan", "sinh", "cosh", "tanh")}
 _R_NAMES |= {"ceiling": "ceil", "asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2"}
-_R_NAMES |= {"asinh": "arcsinh", "acosh": "arccosh", "atanh": "arctanh"}
+_R_NAMES |= {"asinh": "arcsinh", "acosh": "arccosh", "atanh": "arctanh", "xor": "logical_xor"}
 _OPERATORS = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "^": "power", "%%": "mod"}
 _OPERATORS |= {"%/%": "floor_divide", "&": "logical_and", "|": "logical_or", "!": "logical_not"}
 
@@ -200,64 +215,20 @@ ROWWISE |= {
     "pmax": _numeric(lambda *values: reduce(np.maximum, values)),
     "plogis": _numeric(lambda x: 1 / (1 + np.exp(-x)), 1),
     "qlogis": _numeric(lambda p: np.log(p / (1 - p)), 1),
-    "float": lambda x: _numbers(x),
-    "cbind": lambda *values, **named: np.column_stack(
-        np.broadcast_arrays(*map(_numbers, (*values, *named.values())))
-    ),
-}
-
-CONTRASTS = {
-    "Treatment": _contrast("Treatment", "reference"),
-    "Sum": _contrast("Sum", "omit"),
-    "Poly": _contrast("Poly", "scores"),
-    "Helmert": _contrast("Helmert"),
-    "Diff": _contrast("Diff"),
-}
-
-CONSTANT: dict[str, Callable[..., Any]] = CONTRASTS | {
-    "c": _combine,
-    "list": _list,
-    "dict": lambda **named: named,
-    "index": lambda items, key: items[key],
-    ":": lambda start, to: _sequence(start, to),
-    "seq": _sequence,
-    "rep": _repeat,
-    "range": _range,
-    "np.linspace": lambda start, stop, num=50: np.linspace(start, stop, _checked_length(num)),
-    "np.array": lambda items: items,
-    "as.Date": _date,
-}
-
-SYNONYMS = {
-    "np.where": "ifelse",
-    "np.round": "round",
-    "np.around": "round",
-    "np.clip": "clip",
-    "np.isin": "%in%",
-    "np.arange": "range",
-    "np.float64": "float",
-    "as.factor": "factor",
-    "as.ordered": "ordered",
-    "as.double": "as.numeric",
-    "np.mean": "mean",
-    "np.median": "median",
-    "np.min": "min",
-    "np.max": "max",
-    "np.sum": "sum",
-    "np.quantile": "quantile",
-    "len": "length",
-    "%": "%%",
-    "//": "%/%",
-}
-
-NAMED_VALUES: dict[str, Any] = {
-    **dict.fromkeys(["TRUE", "True", "T"], True),
-    **dict.fromkeys(["FALSE", "False", "F"], False),
-    **dict.fromkeys(["NULL", "None"], None),
-    **dict.fromkeys(["NA", "NaN", "np.nan"], np.nan),
-    **dict.fromkeys(["Inf", "np.inf"], np.inf),
-    **dict.fromkeys(["pi", "np.pi"], np.pi),
-    "np.e": np.e,
-    **{name: Contrast(name) for name in CONTRASTS},
-    **{f"contr.{name.lower()}": Contrast(name) for name in ("Treatment", "Sum", "Poly", "Helmert")},
+    "pnorm": _numeric(special.ndtr, 1),
+    "qnorm": _numeric(special.ndtri, 1),
+    "lgamma": _numeric(special.gammaln, 1),
+    "lfactorial": _numeric(lambda x: special.gammaln(x + 1), 1),
+    "sinpi": _numeric(lambda x: np.sin(np.pi * x), 1),
+    "cospi": _numeric(lambda x: np.cos(np.pi * x), 1),
+    "float": _as_float,
+    "as.logical": _numeric(lambda x: x != 0, 1),
+    "as.character": joining.as_character,
+    "paste": joining.paste,
+    "paste0": joining.paste0,
+    "interaction": joining.interaction,
+    ":": joining.cross,
+    "cbind": _bind_columns,
+    "[,]": _matrix_column,
+    "[polym]": _polynomial_products,
 }

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gamlab.errors import FormulaError
+from gamlab.formula.advice import missing_backticks
 from gamlab.formula.algebra import expand
 from gamlab.formula.expression import Expression
 from gamlab.formula.names import SMOOTHS, Names
@@ -38,6 +39,13 @@ def parse_model(
     texts = tuple(text for text in formulas if isinstance(text, str))
     if not texts or len(texts) < len(formulas):
         raise FormulaError("The formula must be text, such as 'y ~ s(x)', or a list of such texts.")
+    try:
+        return _parse_texts(texts, Names(columns, scope), reserved)
+    except FormulaError as error:
+        raise FormulaError(missing_backticks(" ".join(texts), columns) + str(error)) from None
+
+
+def _parse_texts(texts: tuple[str, ...], names: Names, reserved: Sequence[str]) -> ParsedModel:
     sides = [parse(text) for text in texts]
     left = sides[0][0]
     if left is None:
@@ -45,7 +53,7 @@ def parse_model(
     for extra, _ in sides[1:]:
         if extra is not None:
             raise extra.origin.error("Only the first formula has a response. Start this one with ~.")
-    reader = _Reader(Names(columns, scope), left, reserved)
+    reader = _Reader(names, left, reserved)
     predictors = tuple(reader.predictor(right) for _, right in sides)
     used = {reader.response}
     for predictor in predictors:
@@ -53,7 +61,7 @@ def parse_model(
         used.update(*((*smooth.variables, smooth.by or reader.response) for smooth in predictor.smooths))
     expressions = {name: expression for name, expression in reader.expressions.items() if name in used}
     spec = ModelSpec(texts, reader.response, predictors)
-    return ParsedModel(spec, expressions, reader.origins, reader.names.functions)
+    return ParsedModel(spec, expressions, reader.origins, names.functions)
 
 
 @dataclass(frozen=True)
@@ -68,15 +76,16 @@ class _Reader:
         self.names = names
         self.expressions: dict[str, Expression] = {}
         self.origins: dict[str, Origin] = {}
-        self.spellings: dict[str, str] = {}
+        self.spellings: dict[object, str] = {}
         self.numbers: dict[Any, int] = {}
         self.items: list[tuple[str | SmoothSpec | _Offset, Origin]] = []
         self.response = self.variable(left)
         self.reserved = {*reserved, *self.expressions[self.response].sources}
 
     def variable(self, node: Node) -> str:
+        """The name of the variable that a node spells, which is its first spelling."""
         expression = self.names.variable(node)
-        key = repr(expression)
+        key = (expression.value,) if expression.kind == "column" else repr(expression)
         if key not in self.spellings:
             name = expression.text
             while name in self.expressions:  # A column may be named like an expression.
@@ -85,6 +94,7 @@ class _Reader:
         return self.spellings[key]
 
     def number(self, node: Node) -> list[int]:
+        """The place in `items` of what a node names, or of each column that ``.`` stands for."""
         if node.kind == "name" and node.value == ".":
             others = [name for name in self.names.columns if name not in self.reserved]
             return [self.number(replace(node, kind="quoted", value=name))[0] for name in others]

@@ -6,20 +6,20 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from difflib import get_close_matches
-from inspect import signature
 from numbers import Real
 from operator import length_hint
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from gamlab.data.frame import Contrast
 from gamlab.data.source import absent_column
-from gamlab.errors import GamlabError
+from gamlab.errors import GamlabError, warn
+from gamlab.formula import advice
+from gamlab.formula.calls import BUILT_IN, SYNONYMS, parameter_named, signature_of, standard_call
+from gamlab.formula.constants import MAX_SEQUENCE, NAMED_VALUES
 from gamlab.formula.expression import TRANSFORMS, Expression, plain
-from gamlab.formula.functions import CONSTANT, MAX_SEQUENCE, NAMED_VALUES, ROWWISE, SYNONYMS
 from gamlab.formula.spec import Origin
 from gamlab.formula.syntax import Node
 from gamlab.formula.transforms import SUMMARIES
@@ -28,20 +28,13 @@ MAX_DEPTH = 150
 
 SMOOTHS = ("s", "te", "ti", "ridge", "lo", "smooth")
 
-_BUILT_IN = ROWWISE | CONSTANT | SUMMARIES | {name: transform.learn for name, transform in TRANSFORMS.items()}
 _METHODS = {name: name for name in ("mean", "median", "min", "max", "sum", "var", "quantile")}
-_METHODS |= {"std": "sd", "abs": "abs", "round": "round", "clip": "clip", "isin": "%in%", "astype": "float"}
-_KEYWORDS = {"from": "start", "length": "length_out", "a_min": "lower", "a_max": "upper", "contr": "contrast"}
-_ADVICE = {
-    "t2": "Use te() or ti().",
-    "interaction": 'Write a:b for a term. For by=, add a column such as data.a + "." + data.b.',
-    "droplevels": "Leave it out, because levels without rows are dropped anyway.",
-    "cr": 'Use s(x, bs="cr"), or ns(x, df) without a penalty.',
-    "cc": 'Use s(x, bs="cc").',
-    **dict.fromkeys(
-        ["is.na", "np.isnan", "np.nan_to_num"], "Incomplete rows are dropped first, so fill gaps in the data."
-    ),
-}
+_METHODS |= {"std": "sd", "abs": "abs", "round": "np.round", "clip": "clip", "pow": "^", "isin": "%in%"}
+_TYPES = {"int": "trunc", "float": "float", "str": "as.character", "bool": "as.logical", "category": "factor"}
+_UNARY = {"-": "np.negative", "+": "np.positive", "~": "!", "!": "!"}
+_BRACKETS = {"sequence": "list", "mapping": "dict", "matrix column": "[,]"}
+#: The calls that make R's vectors, whose positions count from 1. Python's own values count from 0.
+_R_VECTORS = ("c", "seq", "rep", "rev", "range", "quantile")
 _ABSENT = object()
 
 
@@ -76,6 +69,8 @@ class Names:
 
     def constant(self, node: Node) -> Any:
         """The value of an option, in which no name is a column."""
+        if node.kind == "literal":
+            return plain(node.value)
         expression = Names((), self.scope).resolve(node)
         if expression.kind != "constant":
             raise node.origin.error("An option must be a constant.")
@@ -103,7 +98,8 @@ class Names:
             with suppress(TypeError):
                 return Expression("constant", plain(value), text=node.text)
         if self.columns:
-            raise node.origin.error(absent_column(node.value, list(self.columns)))
+            is_table = hasattr(type(self.scope.get(node.value.partition(".")[0])), "columns")
+            raise node.origin.error(advice.absent_name(node.value, list(self.columns), is_table))
         raise node.origin.error(
             f"{node.value!r} is not a constant in your scope, and an option cannot read the data. "
             "If it is text, put it in quotes."
@@ -131,80 +127,94 @@ class Names:
             if name not in self.columns:
                 raise node.origin.error(absent_column(str(name), list(self.columns)))
             return Expression("column", name, text=node.text)
-        kind, function, children = self._function(node)
-        if function == "float" and len(children) == 2 and children[1].text.strip("'\"") in ("int", "float"):
-            truncates = "int" in children[1].text
-            function, children = "trunc" if truncates else "float", children[:1]
-        arguments, options = [], {}
-        for position, child in enumerate(children):
-            is_option = kind == "call" and function in TRANSFORMS and position > 0 and function != "pca"
-            if child.kind != "keyword":
-                arguments.append(self._argument(child, depth, is_option))
-                continue
-            keyword = child.value
-            if kind == "call" and function not in ("list", "dict"):
-                keyword = _KEYWORDS.get(keyword, keyword.replace(".", "_"))
-            if keyword in options:
-                raise child.origin.error(f"{child.value!r} is given twice.")
+        function, children = self._function(node)
+        is_supplied = function in self.functions
+        positional = [child for child in children if child.kind != "keyword"]
+        named: dict[str, Node] = {}
+        for child in children:
             # No value is missing by the time a summary sees it.
-            if not (keyword == "na_rm" and function in SUMMARIES):
-                self._check_keyword(kind, function, keyword, child)
-                options[keyword] = self._argument(child.children[0], depth, function in TRANSFORMS)
-        if kind == "call" and function == "pca":
-            arguments = [Expression("call", "cbind", tuple(arguments), text=node.text)]
-        if kind == "call" and function in TRANSFORMS:
-            signature(_BUILT_IN[function]).bind(*arguments, **options)
-        return Expression(kind, function, tuple(arguments), options, text=node.text).folded()
+            if child.kind == "keyword" and not (child.value == "na.rm" and function in SUMMARIES):
+                keyword = child.value if is_supplied else _parameter(function, child)
+                if keyword in named:
+                    raise child.origin.error(f"{child.value!r} is given twice.")
+                named[keyword] = child.children[0]
+        # A transform's column comes first and its options follow, but some take several columns.
+        has_options = function in TRANSFORMS
+        takes_columns = function == "pca" or function == "poly" and "degree" in named
+        arguments = [
+            self._argument(child, depth, has_options and position > 0 and not takes_columns)
+            for position, child in enumerate(positional)
+        ]
+        options = {
+            key: self._argument(child, depth, has_options and key != "x") for key, child in named.items()
+        }
+        if is_supplied:
+            return Expression("supplied", function, tuple(arguments), options, text=node.text)
+        return standard_call(function, arguments, options, node.text)
 
     def _argument(self, node: Node, depth: int, is_option: bool) -> Expression:
-        """In ``poly(x, degree)`` the caller's number is meant, even if a column has that name."""
-        if is_option and node.kind == "name" and isinstance(self._outside(node.value), Real | Contrast):
-            return self._named_constant(node)
+        """In ``poly(x, degree)`` the caller's constant is meant, even if a column has that name."""
+        if is_option and node.kind == "name":
+            value = self._outside(node.value)
+            if isinstance(value, Real | list | tuple | Contrast):
+                return self._named_constant(node)
+            if value is _ABSENT and node.value not in self.columns and f"contr.{node.value}" in NAMED_VALUES:
+                return self._named_constant(replace(node, value=f"contr.{node.value}"))  # as in C(x, sum)
         return self.resolve(node, depth)
 
-    def _check_keyword(self, kind: str, function: str, keyword: str, node: Node) -> None:
-        if kind != "call":
-            return
-        parameters = signature(_BUILT_IN[function]).parameters
-        if keyword not in parameters and not any(p.kind == p.VAR_KEYWORD for p in parameters.values()):
-            raise node.origin.error(
-                f"{function}() has no argument {node.value!r}.{_nearest(keyword, parameters)}"
-            )
-
-    def _function(self, node: Node) -> tuple[str, str, tuple[Node, ...]]:
-        """The kind and name of what a node calls, and its arguments."""
+    def _function(self, node: Node) -> tuple[str, tuple[Node, ...]]:
+        """The name of what a node calls, and its arguments. The user's own joins `functions`."""
         if node.kind == "operator":
-            unary = {"-": "np.negative", "+": "np.positive", "~": "!"} if len(node.children) == 1 else {}
-            return "call", (SYNONYMS | unary).get(node.value, node.value), node.children
-        if node.kind in ("sequence", "mapping", "index"):
-            return "call", {"sequence": "list", "mapping": "dict", "index": "index"}[node.kind], node.children
+            names = _UNARY if len(node.children) == 1 else SYNONYMS
+            return names.get(node.value, node.value), node.children
+        if node.kind in _BRACKETS:
+            return _BRACKETS[node.kind], node.children
+        if node.kind == "index":
+            return "[R]" if _is_r_vector(node.children[0]) else "[Python]", node.children
         if node.kind == "method":
-            return "call", self._method(node.value, node), node.children
+            return _method(node.value, node, node.children)
         name = self._canonical(node.value)
-        if SYNONYMS.get(name, name) in _BUILT_IN and name != "index":
-            return "call", SYNONYMS.get(name, name), node.children
+        if SYNONYMS.get(name, name) in BUILT_IN:
+            own = self.scope.get(name)
+            if isinstance(own, FunctionType) and own.__module__ == self.scope.get("__name__"):
+                warn(f"In a formula, {name}() is gamlab's function, not yours. To use yours, rename it.")
+            return SYNONYMS.get(name, name), node.children
         if name in (*SMOOTHS, "offset"):
             raise node.origin.error(f"{name}() must be a term of its own on the right side, joined by +.")
         if callable(function := self._outside(name)):
             self.functions[name] = function
-            return "supplied", name, node.children
+            return name, node.children
         owner, _, method = name.rpartition(".")
         if owner in self.columns and owner != "np":
             column = replace(node, kind="name", value=owner, children=())
-            return "call", self._method(method, node), (column, *node.children)
-        known = [*_BUILT_IN, *SYNONYMS, *SMOOTHS, "offset"]
-        advice = f" {_ADVICE[name]}" if name in _ADVICE else _nearest(name, known)
+            return _method(method, node, (column, *node.children))
+        instead = advice.absent_function(name, [*BUILT_IN, *SYNONYMS, *SMOOTHS, "offset"])
         place = replace(node.origin, end=node.origin.start + len(node.value))
-        raise place.error(f"There is no function {node.value!r} for formulas.{advice}")
-
-    def _method(self, name: str, node: Node) -> str:
-        if name not in _METHODS:
-            raise node.origin.error(
-                f"The methods that a formula can call are {', '.join(_METHODS)}; not {name!r}."
-            )
-        return _METHODS[name]
+        raise place.error(f"There is no function {node.value!r} for formulas.{instead}")
 
 
-def _nearest(name: str, known: Any) -> str:
-    close = get_close_matches(name, list(known), 1)
-    return f" Did you mean {close[0]!r}?" if close else ""
+def _parameter(function: str, keyword: Node) -> str:
+    if name := parameter_named(function, keyword.value):
+        return name
+    guess = advice.nearest(keyword.value, signature_of(function).parameters)
+    raise keyword.origin.error(f"{function}() has no argument {keyword.value!r}.{guess}")
+
+
+def _method(name: str, node: Node, arguments: tuple[Node, ...]) -> tuple[str, tuple[Node, ...]]:
+    """The function that does what a method of a pandas Series does, and its arguments."""
+    if name == "astype":
+        target = str(arguments[-1].value).removeprefix("np.").removesuffix("64")
+        if len(arguments) != 2 or target not in _TYPES:
+            raise node.origin.error(f"astype() takes one of {', '.join(_TYPES)}.")
+        return _TYPES[target], arguments[:1]
+    if name not in _METHODS:
+        raise node.origin.error(
+            f"The methods that a formula can call are astype, {', '.join(_METHODS)}; not {name!r}."
+        )
+    return _METHODS[name], arguments
+
+
+def _is_r_vector(node: Node) -> bool:
+    while node.kind in ("group", "index"):
+        node = node.children[0]
+    return node.is_operator(":") or node.kind == "call" and node.value in _R_VECTORS

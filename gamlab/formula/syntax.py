@@ -13,16 +13,20 @@ from gamlab.formula.spec import Origin
 MAX_LENGTH = 100_000
 MAX_NESTING = 50
 
+#: What books, web pages and word processors print in place of the formula's own characters.
+_TYPESET = {"∼": "~", "˜": "~", "～": "~", "−": "-", "–": "-", "∗": "*", "ˆ": "^"}
 _TOKEN = re.compile(
-    r"""(?P<space>\s+|\#[^\n]*)
+    r"""(?P<space>[\s\u200b\ufeff]+|\#[^\n]*|\\\r?\n)
     |(?P<number>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
-    |(?P<name>(?:(?:base|stats|splines|mgcv|gam)::)?(?:[^\W\d]|\.)[\w.\u0300-\u036f\u0900-\u0dff]*)
+    |(?P<name>(?:(?:base|stats|splines|mgcv|gam)::)?
+        (?:[^\W\dˆ]|\.)(?:[^\Wˆ]|[.\u0300-\u036f\u0900-\u0dff])*)  # with combining accents and vowel signs
     |(?P<quoted>`[^`]+`)
-    |(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
-    |(?P<symbol>%in%|%%|%/%|\*\*|//|[<>=!]=|&&|\|\||[-+*/^:%<>!&|~=,()\[\]{}])""",
+    |(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[“”„][^“”]*[“”]|[‘’][^‘’]*[‘’])
+    |(?P<symbol>%in%|%%|%/%|\*\*|//|[<>=!]=|&&|\|\||[-+*/^:%<>!&|~=,()\[\]{}∼˜～−–∗ˆ])""",
     re.VERBOSE,
 )
-_SYNONYMS = {"**": "^", "&&": "&", "||": "|", "and": "&", "or": "|", "not": "!"}
+_SYNONYMS = {"**": "^", "&&": "&", "||": "|", "and": "&", "or": "|", "not": "!"} | _TYPESET
+#: How tightly each operator binds.
 _BINARY = {"|": 1, "&": 2, "+": 5, "-": 5, "*": 6, "/": 6, "%%": 7, "%/%": 7, "%in%": 7, ":": 8, "^": 10}
 _COMPARISONS = ("<", ">", "<=", ">=", "==", "!=")
 # Python's % and // bind like *, less tightly than R's %% and %/%.
@@ -37,7 +41,7 @@ class Node:
     """A piece of syntax.
 
     `kind` is literal, name, quoted (a name in backticks), operator, group (brackets), call, method,
-    keyword (a named argument), sequence, mapping or index.
+    keyword (a named argument), sequence, mapping, index (``v[1]``) or matrix column (``m[, 1]``).
     """
 
     kind: str
@@ -72,6 +76,8 @@ def parse(text: str) -> tuple[Node | None, Node]:
     if not parser.accept("~"):
         raise parser.unexpected("A formula has the form 'response ~ terms'")
     right = parser.expression()
+    if parser.at(","):
+        raise parser.unexpected("Join terms with +, and give arguments such as family= outside the text")
     if parser.next.kind != "end":
         raise parser.unexpected("Join terms with +, and put names that hold spaces in backticks")
     return left, right
@@ -83,11 +89,11 @@ def _tokens(text: str) -> list[_Token]:
         match = _TOKEN.match(text, position)
         if match is None:
             place = Origin(text, position, position + 1)
-            if text[position] in "'\"`":
+            if text[position] in "'\"`“”‘’":
                 raise place.error("This quote is never closed.")
-            raise place.error(
-                f"Unexpected {text[position]!r}. Name columns alone, in backticks if they hold it."
-            )
+            if text[position] == "$":
+                raise place.error("Unexpected '$'. Name columns alone: x, not data$x.")
+            raise place.error(f"Unexpected {text[position]!r}. Put names that hold it in backticks.")
         kind, value = str(match.lastgroup), match.group()
         if value in _SYNONYMS:
             kind, value = "symbol", _SYNONYMS[value]
@@ -181,7 +187,9 @@ class _Parser:
             if self.at("(") and node.kind == "name":
                 node = self.node("call", node.value, self.items(self.take()), start)
             elif self.at("["):
-                node = self.node("index", None, (node, *self.items(self.take())), start)
+                self.take()
+                kind = "matrix column" if self.accept(",") else "index"
+                node = self.node(kind, None, (node, *self.items(token)), start)
             elif token.kind == "name" and token.value.startswith(".") and token.start == node.origin.end:
                 self.take()
                 if not self.at("("):
@@ -206,5 +214,6 @@ class _Parser:
     def item(self, assignment: str) -> Node:
         if self.next.kind in ("name", "text") and self.tokens[self.position + 1].value == assignment:
             key, _ = self.take(), self.take()
-            return self.node("keyword", key.value.strip("'\""), (self.expression(),), key.start)
+            name = key.value if key.kind == "name" else key.value[1:-1]
+            return self.node("keyword", name, (self.expression(),), key.start)
         return self.expression()

@@ -31,6 +31,11 @@ def quantile(x: Sample, probs: Any = (0, 0.25, 0.5, 0.75, 1)) -> Any:
     return x.quantiles(probabilities.ravel()).reshape(probabilities.shape)
 
 
+def _median_absolute_deviation(x: Sample, *, constant: float = 1.4826) -> float:
+    median = quantile(x, 0.5)
+    return constant * quantile(Sample(x.parts.map(lambda values: np.abs(values - median))), 0.5)
+
+
 def whole(name: str, value: Any, least: int, most: int = MAX_COLUMNS) -> int:
     """Check an option that counts something."""
     if not isinstance(value, int | float) or not least <= value <= most or value != int(value):
@@ -91,6 +96,7 @@ def learn_poly(x: Sample, degree: int = 1, raw: bool = False) -> Constants:
 
 
 def _polynomials(x: Array, first: float, recurrence: Array) -> Array:
+    """A row for each order. Each is x times the one before, less its projections on all before, rescaled."""
     rows = np.empty((len(recurrence), len(x)))
     rows[0] = first
     for order, weights in enumerate(recurrence.T):
@@ -114,7 +120,9 @@ def _knots(x: Sample, count: int | None, knots: Any, bounds: Any, degree: int) -
     low, high = sorted(bounds)
     if knots is None:
         inside = Sample(x.parts.map(lambda values: values[(values >= low) & (values <= high)]))
-        knots = inside.quantiles(np.linspace(0, 1, count + 2)[1:-1]) if count else ()
+        knots = (
+            _off_the_ends(inside.quantiles(np.linspace(0, 1, count + 2)[1:-1]), low, high) if count else ()
+        )
     inner = np.sort(np.atleast_1d(np.asarray(knots, dtype=float)))
     whole("the number of knots", len(inner), 0)
     if not low < high or not np.all((inner > low) & (inner < high)):
@@ -123,6 +131,15 @@ def _knots(x: Sample, count: int | None, knots: Any, bounds: Any, degree: int) -
             "Lower df, or give other knots"
         )
     return np.concatenate([[low] * (degree + 1), inner, [high] * (degree + 1)])
+
+
+def _off_the_ends(knots: Array, low: float, high: float) -> Array:
+    """As in R, quantiles that ties put on an end move an eighth of the way to the nearest other knot."""
+    if knots[0] == low < knots[-1]:
+        knots = np.where(knots == low, low + (knots[knots > low][0] - low) / 8, knots)
+    if knots[0] < high == knots[-1]:
+        knots = np.where(knots == high, high - (high - knots[knots < high][-1]) / 8, knots)
+    return knots
 
 
 def _splines(knots: Array, degree: int, coefficients: Array) -> Any:
@@ -205,6 +222,9 @@ SUMMARIES: dict[str, Any] = {
     "sd": lambda x, ddof=1: np.sqrt(variance(x, ddof)),
     "np.var": lambda x, ddof=0: variance(x, ddof),
     "np.std": lambda x, ddof=0: np.sqrt(variance(x, ddof)),
+    "range": lambda x: (x.minimum, x.maximum),
+    "IQR": lambda x: np.ptp(quantile(x, (0.25, 0.75))),
+    "mad": _median_absolute_deviation,
     "quantile": quantile,
     "np.percentile": lambda x, q: quantile(x, np.divide(q, 100)),
 }

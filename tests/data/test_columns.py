@@ -98,6 +98,8 @@ def test_typical_values():
         ([1.5, 2, "unknown", 4], "numbers as text: 'unknown'"),
         (["$1,200", "$5", "$1", "$2"], "numbers as text"),
         (["2020-01-01", "2020-01-02", "2020-01-03", "2020-01-04"], "dates as text"),
+        (["1/31/20", "2/1/20", "2/2/20", "2/3/20"], "dates as text"),
+        (["31-Jan-2020", "2020/02/01", "02-02-2020", "Feb 3, 2020"], "dates as text"),
         ([1, 2, np.inf, 4], r"infinite in 1 row \(row 2\)"),
         ([1j, 2, 3, 4], "not real numbers"),
         ([1, 2, 3], "of one length"),
@@ -117,6 +119,33 @@ def test_text_that_spells_numbers_can_be_declared_a_factor():
     )
 
 
+@pytest.mark.parametrize("pattern", ["{}.5 kg", "{}m2", "R$ {},50", "EUR {}.50", "{}:30"])
+def test_many_measurements_as_text_are_refused_and_a_few_are_categories(pattern):
+    texts = [pattern.format(number) for number in range(20)]
+    with pytest.raises(DataError, match="as text"):
+        learn_variables("y ~ x", {"y": np.arange(20), "x": texts})
+    assert len(learned(texts[:4])[1]) == 4
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["0", "1", "2", "3+"],
+        ["<5", "5-10", ">10"],
+        [f"S{n}" for n in range(20)],
+        [f"{n}{c}" for n in range(7) for c in "ABC"],
+    ],
+)
+def test_classes_and_codes_are_categories(levels):
+    variables = learn_variables("y ~ x", {"y": np.arange(len(levels)), "x": levels}).variables
+    assert variables["x"].levels == tuple(sorted(levels))
+
+
+def test_values_that_print_alike_are_one_level():
+    assert learned([1, "1", "a", "b"]) == ([0, 0, 1, 2], ("1", "a", "b"))
+    assert learned([0.1 + 0.2, 0.3, 1, 1], "C(x)") == ([0, 0, 1, 1], (0.3, 1))
+
+
 def test_suspicious_levels():
     with pytest.warns(GamlabWarning, match="case or outer spaces: 'North', 'north '"):
         learned(["North", "north ", "south", "south"])
@@ -131,6 +160,8 @@ def test_files_from_spreadsheets():
     assert read("y,x,\n1,2,\n,,\n2,NA,\n3,#N/A,\n4,5,\n,,\n").dropped_missing == 4
     with pytest.raises(FormulaError, match="' x ' is padded"):
         read("y, x \n1,2\n")
+    with pytest.raises(FormulaError, match="looks like it is"):
+        learn_variables("y ~ `âge (y)`", {"y": Y, "a\u0302ge\n(y)": Y})
     with pytest.raises(FormulaError, match="sep="):
         read("y;x\n1;2\n")
     with pytest.raises(DataError, match="decimal="):
@@ -140,6 +171,8 @@ def test_files_from_spreadsheets():
 def test_bad_tables():
     with pytest.raises(DataError, match="2 columns named 'x'"):
         learn_variables("y ~ x", pd.DataFrame(np.eye(3), columns=list("yxx")))
+    with pytest.raises(DataError, match="different indexes"):
+        learn_variables("y ~ x", {"y": pd.Series(Y), "x": pd.Series(Y)[::-1]})
     with pytest.raises(DataError, match="no rows"):
         learn_variables("y ~ x", {"y": [], "x": []})
     with pytest.raises(DataError, match="not ndarray"):

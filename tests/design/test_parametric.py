@@ -41,9 +41,20 @@ def test_columns_equal_r_on_training_and_new_rows(right):
     assert_allclose(matrix(terms, variables.evaluate(NEW[2:3])[0]), R["cases"][right]["new"][2:3], atol=1e-8)
 
 
+@pytest.mark.parametrize("right", R["frozen"])
+def test_columns_that_r_would_learn_again_keep_their_training_values(right):
+    training, terms = build(right)
+    assert_allclose(
+        matrix(terms, training.variables.evaluate(TRAIN[2:4])[0]), R["frozen"][right][2:4], atol=1e-8
+    )
+
+
 @pytest.mark.parametrize(
     "right",
     [
+        "np.round(k / 20, 1) + x.round(decimals=2) + z.round()",
+        "k.astype(str) + x.astype(np.int64) + z.pow(2)",
+        "k.astype('category')",
         "x:a + C(k)",
         "a:b",
         "a * b * x",
@@ -86,6 +97,21 @@ def test_ordered_categories_get_polynomial_contrasts():
     data = TRAIN.assign(a=pd.Categorical(TRAIN.a, ["r", "unused", "p", "q"], ordered=True))
     assert build("a", data)[1][1].column_names == ("a.Linear", "a.Quadratic")
     assert_allclose(training_matrix("a", data)[:3, 1], np.array([0, 1, -1]) / np.sqrt(2), atol=1e-15)
+
+
+def test_an_ordered_category_without_rows_keeps_its_rank():
+    data = TRAIN.assign(a=pd.Categorical(TRAIN.a, ["p", "unused", "q", "r"], ordered=True))
+    right = "0 + as.numeric(a) + as.numeric(a >= 'unused')"
+    assert training_matrix(right, data)[:3].tolist() == [[1, 0], [3, 1], [4, 1]]
+    training, terms = build(right, data)
+    assert matrix(terms, training.variables.evaluate({"a": ["unused"]})[0]).tolist() == [[2, 1]]
+    with pytest.raises(DataError, match="known, ordered levels"):
+        build("I(a > 'p')", data)[0].variables.evaluate({"a": ["new"]})
+
+
+def test_an_unseen_value_is_not_taken_for_a_label():
+    with pytest.raises(DataError, match="did not see 1"):
+        build("factor(k, labels=1:3)")[0].variables.evaluate({"k": [1]})
 
 
 def test_cut_names_its_levels_as_r_does():

@@ -94,6 +94,7 @@ def test_bad_rows(data, formula, arguments, message):
 
 def test_results_do_not_depend_on_the_parts(data):
     formula = "y ~ poly(x, 3) + ns(z, 3) + g + factor(round(w)) + I(x - median(x)) + pca(x, z) + cut(z, 3)"
+    formula += " + interaction(g, round(w / 4)) + paste(z > 5, g) + poly(x, z, degree=2) + I(z / mad(z))"
     data.iloc[1, 1] = np.nan
     blank = data[:1].assign(g=None, x=None)
     parts = LocalPartitions([data[:0], data[:1], data[1:2], data[2:17], blank, data[17:]])

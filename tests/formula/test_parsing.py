@@ -1,5 +1,6 @@
 """From text to a specification."""
 
+import re
 import warnings
 
 import numpy as np
@@ -72,6 +73,37 @@ def test_spellings_of_one_term_are_merged():
     assert spec.terms == (("I(x^2)",),)
 
 
+def test_typeset_formulas():
+    spec = parse_model("y ∼ s(x, bs=“cr”) + I(zˆ2) ∗ I(g == ‘a–b’)\u200b \\\n − 1", COLUMNS, {})
+    plain = parse_model("y ~ s(x, bs='cr') + I(z^2) * I(g == 'a–b') - 1", COLUMNS, {})
+    assert repr(list(spec.expressions.values())) == repr(list(plain.expressions.values()))
+    (right,) = spec.spec.predictors
+    assert (right.intercept, len(right.terms), right.smooths[0].options) == (False, 3, {"bs": "cr"})
+
+
+def test_an_index_counts_as_in_the_language_of_its_vector():
+    (smooth,) = predictor("te(x, z, k=c(sizes[1], c(3, 4, 5)[1]))", sizes=[3, 4, 5]).smooths
+    assert smooth.options == {"k": (4, 3)}
+    with pytest.raises(FormulaError, match="Python and R read this index differently"):
+        predictor("te(x, z, k=sizes[1:2])", sizes=[3, 4, 5])
+
+
+def test_each_covariate_has_its_basis():
+    (smooth,) = predictor("te(x, z, g, d=c(2, 1), bs=c('tp', 're'))").smooths
+    assert (smooth.bases, smooth.is_random) == (("tp", "tp", "re"), True)
+
+
+def test_a_function_of_the_user_that_is_passed_over_is_pointed_out():
+    with pytest.warns(GamlabWarning, match=r"scale\(\) is gamlab's function, not yours"):
+        predictor("scale(x)", scale=lambda x: x / 2, __name__=__name__)
+
+
+@pytest.mark.parametrize("name", ["body-mass", "mass (kg)", "mass(kg)", "1st"])
+def test_odd_names_without_backticks(name):
+    with pytest.raises(FormulaError, match=re.escape(f"Write the column `{name}` in backticks")):
+        parse_model(f"y ~ s({name})", ["y", name], {})
+
+
 def test_dot_skips_the_response_and_reserved_columns():
     assert parse_model("log(y) ~ .", ["x", "y", "w", "z"], {}, ["w"]).spec.predictors[0].terms == (
         ("x",),
@@ -96,7 +128,7 @@ def test_a_bare_power_warns():
     [
         ("y ~ s(solar.r)", "solar.r", "Did you mean 'Solar.R'"),
         ("y ~ x + sqr(x)", "sqr", "Did you mean 'sqrt'"),
-        ("y ~ poly(x, degre=2)", "degre=2", "Did you mean 'degree'"),
+        ("y ~ poly(x, degrees=2)", "degrees=2", "Did you mean 'degree'"),
         ("y ~ s(x, k=3", "(", "never closed"),
         ("y ~ s(x))", ")", "brackets"),
         ("y ~ s(x, bs=cr)", "cr", "in quotes"),
@@ -115,6 +147,11 @@ def test_a_bare_power_warns():
         ("y ~ eval('x')", "eval", "no function"),
         ("y ~ s(x, k=1:1e9)", "1:1e9", "100,000 values"),
         ("y ~ I(0 < x < 1)", "<", "chained"),
+        ("y ~ x +\r\n  zz", "zz", "Did you mean 'z'"),
+        ("y ~ rows$x", "$", "Name columns alone"),
+        ("y ~ C(x.dt.month)", "x.dt.month", "part of a date"),
+        ("y ~ rank(x)", "rank", "depends on other rows"),
+        (". ~ . + x", ".", "Write the whole formula"),
         ("y ~ 0", "0", "nothing to fit"),
     ],
 )
@@ -148,7 +185,10 @@ def test_malformed_and_oversized_formulas(formula):
 DATA = {"y": np.arange(12.0), "x": np.arange(12.0) ** 1.5, "g": list("abc") * 4, "b": np.arange(12) > 4}
 
 
-@pytest.mark.parametrize("term", ["I(x * rows)", "np.log(x, y)", "I(mean(x))", "c(x, y)", "s(poly(x, 2))"])
+@pytest.mark.parametrize(
+    "term",
+    ["I(x:y)", "I(x > '2020')", "I(x * rows)", "np.log(x, y)", "I(mean(x))", "c(x, y)", "s(poly(x, 2))"],
+)
 def test_terms_that_are_not_one_value_from_each_row(term):
     with pytest.raises(FormulaError):
         learn_variables(f"y ~ {term}", DATA, scope={"rows": np.arange(12.0)})
@@ -171,6 +211,9 @@ FUNCTIONS = (
     "s I C Q factor ordered relevel as.numeric poly ns bs cut scale minmax pca log ifelse pmin cbind c"
 )
 FUNCTIONS += " offset mean quantile seq rep round np.clip Treatment Poly x.mean standardize list"
+FUNCTIONS += (
+    " interaction paste as.character as.integer as.logical polym range diff mad contr.treatment np.round"
+)
 KEYWORDS = st.sampled_from(["", "", "", "", "", "by=", "levels=", "labels=", "knots=", "df=", "raw=", "n="])
 OPERATORS = st.sampled_from([*"+-*/:^>&|", "%in%", "%%", "=="])
 

@@ -1,0 +1,67 @@
+"""What to tell someone whose formula names a function or a column that is not there."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+from gamlab.data.source import absent_column
+
+_OTHER_ROWS = "It depends on other rows, so add its result to the data as a column."
+_CALENDAR = "Add such a part of a date to the data, as with data.assign(month=data.date.dt.month)."
+_INSTEAD = {
+    "t2": "Use te() or ti().",
+    "cr": 'Use s(x, bs="cr"), or ns(x, df) without a penalty.',
+    "cc": 'Use s(x, bs="cc").',
+    "rcs": "Use ns(x, df), with df one less than the number of knots.",
+    "Error": 'Write a random effect as s(group, bs="re").',
+    "findInterval": "Use cut(x, c(-Inf, ..., Inf), right=FALSE).",
+    "np.vander": "Use poly(x, degree, raw=TRUE).",
+    **dict.fromkeys(["rowSums", "rowMeans"], "Write the arithmetic out, as in I((a + b) / 2)."),
+    **dict.fromkeys(
+        ["levels", "unique", "sort", "reorder"], "List the levels, as in factor(x, levels=c(...))."
+    ),
+    **dict.fromkeys(["nrow", "nlevels"], "Compute the number outside the formula, and use its name."),
+    **dict.fromkeys(["rank", "lag", "ave", "cumsum", "np.cumsum", "seq_along", "weighted.mean"], _OTHER_ROWS),
+    **dict.fromkeys(["format", "months", "weekdays", "year", "month", "yday", "wday"], _CALENDAR),
+    **dict.fromkeys(
+        ["is.na", "addNA", "np.isnan", "np.nan_to_num"],
+        "Incomplete rows are dropped first, so fill gaps in the data.",
+    ),
+}
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    close = get_close_matches(name, list(known), 1, cutoff=0.7)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def absent_function(name: str, known: Iterable[str]) -> str:
+    """What to use in place of a function."""
+    if name in _INSTEAD:
+        return f" {_INSTEAD[name]}"
+    return nearest(name, known) or " Define it in Python, or add its result to the data."
+
+
+def absent_name(name: str, columns: Sequence[str], is_table: bool) -> str:
+    """Why a name is not a column. It `is_table` if it starts with the name of one of the caller's frames."""
+    if name == ".":
+        return "'.' stands for the other columns, as a term on the right. Write the whole formula out."
+    if name.partition(".dt.")[0] in columns:
+        return _CALENDAR
+    if is_table:
+        return f"{name.partition('.')[0]!r} is a table. Name its columns alone, and pass it as data=."
+    return absent_column(name, columns)
+
+
+def missing_backticks(formula: str, columns: Iterable[str]) -> str:
+    """Advice if the formula holds, unquoted, the name of a column such as ``Body mass (kg)``."""
+    unquoted = re.sub(r"""`[^`]*`|"[^"]*"|'[^']*'""", "``", formula)
+    for name in columns:
+        is_odd = (
+            name in unquoted and name == name.strip() and not re.fullmatch(r"[^\W\d][\w.]*|[\W\d]*", name)
+        )
+        if is_odd:
+            return f"Write the column `{name}` in backticks. "
+    return ""

@@ -1,0 +1,92 @@
+"""The functions that a formula can name, and the one form that every spelling of a call is brought to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from inspect import Signature, signature
+
+from gamlab.formula.constants import CONSTANT
+from gamlab.formula.expression import TRANSFORMS, Expression
+from gamlab.formula.functions import ROWWISE
+from gamlab.formula.transforms import SUMMARIES
+
+Options = dict[str, Expression]
+
+BUILT_IN = {
+    **CONSTANT,
+    **ROWWISE,
+    **SUMMARIES,
+    **{name: transform.learn for name, transform in TRANSFORMS.items()},
+    # These two stand for other calls, and are here for their signatures.
+    "as.integer": lambda x: None,
+    "np.round": lambda x, decimals=0: None,
+}
+SYNONYMS = {
+    **{f"np.{name}": name for name in ("clip", "mean", "median", "min", "max", "sum", "quantile")},
+    **dict.fromkeys(["as.factor", "droplevels"], "factor"),
+    **dict.fromkeys(["as.double", "unclass"], "as.numeric"),
+    **dict.fromkeys(["as.vector", "drop", "identity"], "I"),
+    "np.where": "ifelse",
+    "np.around": "np.round",
+    "np.isin": "%in%",
+    "np.arange": "range",
+    "np.float64": "float",
+    "as.ordered": "ordered",
+    "polym": "poly",
+    "logb": "log",
+    "len": "length",
+    "int": "trunc",
+    "pow": "^",
+    "%": "%%",
+    "//": "%/%",
+}
+_KEYWORDS = {"from": "start", "a_min": "lower", "a_max": "upper"}
+
+
+@cache
+def signature_of(function: str) -> Signature:
+    return signature(BUILT_IN[function])
+
+
+def parameter_named(function: str, keyword: str) -> str | None:
+    """The parameter that a keyword means. As in R, it may be cut short, as in ``poly(x, deg=2)``."""
+    parameters = signature_of(function).parameters.values()
+    if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
+        return keyword
+    keyword = _KEYWORDS.get(keyword, keyword.replace(".", "_"))
+    names = [parameter.name for parameter in parameters if parameter.kind != parameter.VAR_POSITIONAL]
+    matches = [keyword] if keyword in names else [name for name in names if name.startswith(keyword)]
+    return matches[0] if len(matches) == 1 else None
+
+
+def standard_call(function: str, arguments: Sequence[Expression], options: Options, text: str) -> Expression:
+    """A call in terms of the functions that `Expression` can run, or the constant that it comes to."""
+
+    def call(function: str, *arguments: Expression, **options: Expression) -> Expression:
+        return standard_call(function, arguments, options, text)
+
+    if "x" in options and "x" in signature_of(function).parameters:
+        options = dict(options)
+        arguments = [options.pop("x"), *arguments]
+    match function, arguments:
+        case "as.integer", _:
+            return call("trunc", call("as.numeric", *arguments))
+        case "np.round", _:  # NumPy scales first, and so breaks ties otherwise than R.
+            given = signature_of(function).bind(*arguments, **options).arguments
+            scale = call("^", Expression("constant", 10), given.get("decimals", Expression("constant", 0)))
+            return call("/", call("round", call("*", given["x"], scale)), scale)
+        case "as.numeric", [x] if x.calls("as.character") or not x.sources:
+            return call("float", x)
+        case "poly", [x, *rest] if x.calls("cbind"):
+            return call("[polym]", *(call("poly", column, *rest, **options) for column in x.operands))
+        case "poly", [_, second, *_] if second.sources:
+            return call("[polym]", *(call("poly", column, **options) for column in arguments))
+        case "pca", _:
+            arguments = [call("cbind", *arguments)]
+        case "interaction", _:
+            arguments = [call("factor", argument) for argument in arguments]
+    if function in TRANSFORMS:  # A transform has its column, and all else by name.
+        options = dict(signature_of(function).bind(*arguments, **options).arguments)
+        arguments = [options.pop("x")]
+    return Expression("call", function, tuple(arguments), options, text=text).folded()
