@@ -1,14 +1,17 @@
 """The radial functions and polynomials from which thin plate splines are made."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import combinations_with_replacement
 from math import comb, factorial, gamma, pi
 
 import numpy as np
+from scipy.linalg.blas import dsymv
 
 from gamlab.arrays import Array
 
 _CHUNK_ENTRIES = 2**15
+_TINY = np.finfo(float).tiny
 
 
 def radial_constant(order: int, covariates: int) -> float:
@@ -20,22 +23,40 @@ def radial_constant(order: int, covariates: int) -> float:
     return 2 * (-1) ** (order + 1 + covariates // 2) / (shared * factorial(order - covariates // 2))
 
 
-def radial_rows(x: Array, knots: Array, order: int, weights: Array | None = None) -> Array:
+def radial_rows(x: Array, knots: Array, order: int, weights: Array) -> Array:
     """The radial function between rows and knots, times `weights`, computed in chunks that fit the cache."""
+    rows = np.empty((len(x), weights.shape[1]))
+    step = _CHUNK_ENTRIES // (len(knots) + 1) + 1
+    for start in range(0, len(x), step):
+        rows[start : start + step] = _unscaled(x[start : start + step], knots, order) @ weights
+    rows *= _scale(order, knots.shape[1])
+    return rows
+
+
+def dense_product(knots: Array, order: int) -> Callable[[Array], Array]:
+    """Multiplication by the radial matrix between knots of several covariates, from its lower triangle."""
+    matrix = np.zeros((len(knots), len(knots)))
+    step = _CHUNK_ENTRIES // len(knots) + 1
+    for start in range(0, len(knots), step):
+        end = start + step
+        matrix[start:end, :end] = _unscaled(knots[start:end], knots[:end], order)
+    return partial(dsymv, _scale(order, knots.shape[1]), matrix.T)
+
+
+def _unscaled(x: Array, knots: Array, order: int) -> Array:
+    """The radial function without its constant factor, which `_scale` gives."""
     from scipy.spatial.distance import cdist
 
-    covariates = knots.shape[1]
-    rows = np.empty((len(x), len(knots) if weights is None else weights.shape[1]))
-    step = max(_CHUNK_ENTRIES // len(knots), 1)
-    for start in range(0, len(x), step):
-        squares = cdist(x[start : start + step], knots, "sqeuclidean")
-        values = np.sqrt(squares) if covariates % 2 else np.log(squares + np.finfo(float).tiny)
-        for _ in range((2 * order - covariates) // 2):
-            values *= squares
-        rows[start : start + step] = values if weights is None else values @ weights
+    covariates, squares = knots.shape[1], cdist(x, knots, "sqeuclidean")
+    values = np.sqrt(squares) if covariates % 2 else np.log(squares + _TINY)
+    for _ in range((2 * order - covariates) // 2):
+        values *= squares
+    return values
+
+
+def _scale(order: int, covariates: int) -> float:
     # The logarithm was taken of the squared distance.
-    rows *= radial_constant(order, covariates) / (1 if covariates % 2 else 2)
-    return rows
+    return radial_constant(order, covariates) / (1 if covariates % 2 else 2)
 
 
 def line_product(knots: Array, order: int) -> Callable[[Array], Array]:
@@ -48,12 +69,17 @@ def line_product(knots: Array, order: int) -> Callable[[Array], Array]:
     powers = monomials(knots[:, None] - knots[len(knots) // 2], degree + 1).T
     binomials = [(-1) ** power * comb(degree, power) for power in range(degree + 1)]
     partners = powers[::-1] * (2 * radial_constant(order, 1) * np.array(binomials))[:, None]
+    # Running sums take most of the time, and one of complex numbers does two for the price of one.
+    powers, partners = powers[:order] + 1j * powers[order:], partners[:order] - 1j * partners[order:]
+    halves = powers / 2
 
     def multiply(vector: Array) -> Array:
+        vector = vector.astype(complex)
         sums = powers * vector
-        sums[:, 0] -= powers @ vector / 2
+        sums[:, 0] -= halves @ vector
         np.add.accumulate(sums, axis=1, out=sums)
-        return np.einsum("ij,ij->j", partners, sums)
+        sums *= partners
+        return np.add.reduce(sums.real)
 
     return multiply
 
@@ -68,7 +94,8 @@ def line_taylor(knots: Array, weights: Array, order: int) -> Array:
     weights = radial_constant(order, 1) * weights
     widths = np.diff(knots)[:, None]
     taylor = np.empty((degree + 1, *weights.shape))
-    np.cumsum(2 * weights, axis=0, out=taylor[degree])
+    taylor[degree] = 2 * weights
+    _accumulate(taylor[degree])
     at_first = monomials(knots[0] - knots[:, None], degree + 1).T @ weights
     for power in reversed(range(degree)):
         change = comb(degree, power) * widths * taylor[degree, :-1]
@@ -77,8 +104,14 @@ def line_taylor(knots: Array, weights: Array, order: int) -> Array:
             change *= widths
         taylor[power, 0] = -comb(degree, power) * at_first[degree - power] if power < order else 0
         taylor[power, 1:] = change
-        np.cumsum(taylor[power], axis=0, out=taylor[power])
+        _accumulate(taylor[power])
     return taylor.transpose(1, 0, 2)
+
+
+def _accumulate(columns: Array) -> None:
+    """Replace each column by its running sum. Read as complex numbers, two columns go at once."""
+    paired = columns if columns.shape[1] % 2 else columns.view(complex)
+    np.add.accumulate(paired, out=paired)
 
 
 def monomials(x: Array, order: int) -> Array:

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from math import comb
 from typing import Self
 
 import numpy as np
-from scipy.linalg.blas import dsymv
 
 from gamlab.arrays import Array
 from gamlab.bases.base import BasisError, BasisOptions, PenalizedBasis
+from gamlab.bases.far_field import radial_sums
 from gamlab.bases.knots import data_range, sample_like_r
 from gamlab.bases.lanczos import dominant_eigenpairs
 from gamlab.bases.pieces import Pieces
-from gamlab.bases.radial import line_product, line_taylor, monomials, radial_rows
+from gamlab.bases.radial import dense_product, line_product, line_taylor, monomials
 from gamlab.data.partitions import sort_rows
 from gamlab.data.sample import Sample
 
@@ -81,7 +81,9 @@ class ThinPlate(PenalizedBasis):
         if len(knots) < k:
             raise BasisError(f"k={k} is more than its {len(knots)} knots. Lower k, or allow more knots.", "k")
         points = knots.reshape(len(knots), -1) - centre
-        multiply = line_product(knots, order) if knots.ndim == 1 else _dense_product(points, order)
+        if knots.ndim > 1:
+            _check_spread(points, order)
+        multiply = line_product(knots, order) if knots.ndim == 1 else dense_product(points, order)
         decay = k ** (2 * order / options.covariates)
         weights, trends, roughness = _truncate(multiply, monomials(points, order), k, decay)
         span = data_range(sample) if knots.ndim == 1 else None
@@ -106,7 +108,7 @@ class ThinPlate(PenalizedBasis):
     def rows(self, x: Array) -> Array:
         if self.knots.ndim == 1:
             return self._pieces.rows(x)
-        wiggles = radial_rows(x, self.knots, self.order, self.weights)
+        wiggles = radial_sums(x, self.knots, self.order, self.weights)
         return self._detrended(np.hstack([wiggles, monomials(x - self.centre, self.order)]))
 
     def penalties(self) -> tuple[Array, ...]:
@@ -195,18 +197,20 @@ def _check_knot_count(count: float) -> None:
 
 
 def _text_order(rows: Array) -> Array:
-    """The order in which mgcv lists distinct rows: by their text."""
+    """The order in which mgcv lists distinct rows, given in numerical order: by their text."""
+    # Printing is slow, and later columns matter only where the first ones print alike.
+    if (np.diff(rows[:, 0]) > 2e-14 * np.abs(rows[1:, 0])).all():
+        rows = rows[:, :1]
     template = b"*".join([b"%.15g"] * rows.shape[1])
     return np.argsort([template % row for row in zip(*rows.T.tolist(), strict=True)], kind="stable")
 
 
-def _dense_product(points: Array, order: int) -> Callable[[Array], Array]:
-    """Multiplication by the radial matrix between knots of several covariates."""
+def _check_spread(points: Array, order: int) -> None:
+    """Refuse knots of several covariates that are too many, or that cannot tell the polynomials apart."""
     _check_knot_count(len(points))
     polynomials = monomials(points / np.maximum(np.abs(points).max(axis=0), np.finfo(float).tiny), order)
     if np.linalg.matrix_rank(polynomials) < polynomials.shape[1]:
         raise BasisError("its covariates are collinear, or one has too few values. Smooth them separately.")
-    return partial(dsymv, 1.0, radial_rows(points, points, order).T)
 
 
 def _truncate(
