@@ -151,7 +151,7 @@ class GAMClassifier(ClassifierMixin, _GAMEstimator):
         gives each its own.
     family : str or family, optional
         By default "binomial" for two classes and "multinom" for more. Give ``"binomial(link=probit)"`` for
-        another link, or "ocat" for classes that are ordered as they sort.
+        another link, or "ocat" for ordered classes: those of an ordered Categorical, or else as they sort.
     method, algorithm, sp, select, gamma, knots, scale, functions
         As in `GAMRegressor`.
 
@@ -164,21 +164,31 @@ class GAMClassifier(ClassifierMixin, _GAMEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. `sample_weight` holds prior weights."""
+        ranking = _ranking(y)
         y = check_array(_target(self, y), ensure_2d=False, dtype=None, input_name="y")
         columns, weights = self._columns(X, reset=True), _weights(sample_weight, y)
         check_consistent_length(X, y)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        self._fitted_classes = np.unique(codes if weights is None else codes[weights > 0])
-        if (count := len(self._fitted_classes)) < 2:
+        present = np.unique(codes if weights is None else codes[weights > 0])
+        if (count := len(present)) < 2:
             raise DataError(
                 "y has only one class among the rows with weight. A classifier needs two or more."
             )
-        family = as_family(self.family or ("binomial" if count == 2 else f"multinom(K={count - 1})"))
+        order = np.arange(len(self.classes_))
+        order = order if ranking is None else np.argsort(ranking.get_indexer(self.classes_))
+        self._fitted_classes = order[np.isin(order, present)]
+        names = [str(label) for label in self.classes_[order]]
+        labels = pd.Categorical.from_codes(np.argsort(order)[codes], names, ordered=True)
+        return self._fit(columns, labels, weights, self._family(count))
+
+    def _family(self, classes: int) -> Family:
+        if self.family == "multinom" or (self.family is None and classes > 2):
+            return as_family(f"multinom(K={classes - 1})")
+        family = as_family(self.family or "binomial")
         if family.name not in ("binomial", "quasibinomial", "ocat", "multinom"):
             raise GamlabError(f"The {family.name} family does not predict classes. Use GAMRegressor.")
-        labels = pd.Categorical.from_codes(codes, [str(label) for label in self.classes_], ordered=True)
-        return self._fit(columns, labels, weights, family)
+        return family
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each of `classes_`, in columns."""
@@ -197,6 +207,12 @@ def _target(estimator: BaseEstimator, y: Any) -> Array:
     if y is None:
         raise DataError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
     return column_or_1d(y, warn=True)
+
+
+def _ranking(y: Any) -> pd.Index | None:
+    """The categories of an ordered target, from the lowest."""
+    dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) and y.shape[1] else getattr(y, "dtype", None)
+    return dtype.categories if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered else None
 
 
 def _weights(sample_weight: Any, y: Array) -> Array | None:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
@@ -117,3 +118,15 @@ def test_gaps_in_a_frame_are_refused(data):
 def test_scikit_learn_loads_only_on_first_use():
     script = "import sys, gamlab; assert 'sklearn' not in sys.modules; gamlab.sklearn.GAMRegressor()"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_ordered_classes_keep_their_own_order():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=300)})
+    y = pd.cut(2 * X["x"] + rng.logistic(size=300), [-99, -1, 1, 99], labels=["low", "mid", "high"])
+    classifier = GAMClassifier("x", family="ocat").fit(X, y)
+    expected = gamlab.gam("y ~ x", X.assign(y=y), "ocat").predict(X)
+    assert list(classifier.classes_) == ["high", "low", "mid"]
+    assert classifier.predict_proba(X) == pytest.approx(expected[classifier.classes_].to_numpy())
+    named, default = (GAMClassifier("x", family).fit(X, y) for family in ("multinom", None))
+    assert named.predict_proba(X) == pytest.approx(default.predict_proba(X))
