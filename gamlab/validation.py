@@ -22,8 +22,8 @@ from gamlab.errors import DataError, GamlabError, distinct_warnings, warn
 from gamlab.fitting.settings import Settings
 from gamlab.formula.model import ParsedModel, parse_model
 from gamlab.formula.scope import caller_scope
+from gamlab.inference.arguments import as_list, check_choice, generator
 from gamlab.inference.folds import HeldOut, Losses, hold_out
-from gamlab.inference.resampling import generator
 from gamlab.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -100,8 +100,7 @@ def cross_validate(
     >>> table["chosen"].idxmax()
     'mpg ~ weight + year'
     """
-    if score not in SCORES:
-        raise GamlabError(f"There is no score={score!r}. Choose from {', '.join(SCORES)}.")
+    check_choice("score", score, SCORES)
     settings, table = Settings.from_arguments(gam_arguments), _in_memory(data)
     reserved = [name for name in (weights, offset, folds) if isinstance(name, str)]
     names, scope = column_names(table), caller_scope()
@@ -133,7 +132,7 @@ def _labelled(formulas: Any) -> dict[str, Formula]:
     if isinstance(formulas, Mapping):
         labelled = dict(formulas)
     else:
-        listed = list(formulas) if pd.api.types.is_list_like(formulas) else [formulas]
+        listed = as_list(formulas)
         if len(listed) > 1 and all(isinstance(one, str) and one.lstrip()[:1] == "~" for one in listed[1:]):
             listed = [listed]
         labels = [", ".join(map(str, one)) if isinstance(one, list | tuple) else str(one) for one in listed]
@@ -220,8 +219,8 @@ def _run(
     settings: Settings,
     used: Array,
     members: dict[Any, Array],
-) -> list[list[tuple[Losses, float, float]]]:
-    """By scored fold and by formula: the losses, the training error and the degrees of freedom."""
+) -> list[list[Losses]]:
+    """The losses of each formula, for each fold that can be scored."""
     results, skipped = [], Counter[str]()
     with progress_bar(len(members) * len(everything), "Cross-validating", "fit") as progress:
         for fold, rows in members.items():
@@ -238,7 +237,7 @@ def _run(
                 skipped[cause] += int(scored[positions].sum())
                 scored[positions] = False
             if scored.any():
-                results.append([(fit.losses(scored), fit.train_mse, fit.df) for fit in fits])
+                results.append([fit.losses(scored) for fit in fits])
     causes = [f"{count:,} for {cause}" for cause, count in skipped.items() if count]
     listed = "; ".join(causes[:3]) + "; and others" * (len(causes) > 3)
     if len(results) < 2:
@@ -254,10 +253,9 @@ def _run(
     return results
 
 
-def _summarize(labels: list[str], folds: list[list[tuple[Losses, float, float]]], score: str) -> pd.DataFrame:
+def _summarize(labels: list[str], folds: list[list[Losses]], score: str) -> pd.DataFrame:
     rows, errors = [], []
-    for results in zip(*folds, strict=True):
-        losses, train_mse, df = zip(*results, strict=True)
+    for losses in zip(*folds, strict=True):
         sums: Any = Losses._make(map(np.array, zip(*losses, strict=True)))
         by_fold: dict[str, Any] = {
             "mse": sums.squared_error / sums.weight,
@@ -270,7 +268,7 @@ def _summarize(labels: list[str], folds: list[list[tuple[Losses, float, float]]]
         errors.append(error[score])
         rows.append(
             {"mse": means.pop("mse"), "mse_se": error["mse"], "r2": _rsquared(sums), **means}
-            | {"train_mse": np.mean(train_mse), "df": np.mean(df), "rows": np.sum(sums.rows)}
+            | {"train_mse": sums.train_mse.mean(), "df": sums.df.mean(), "rows": sums.rows.sum()}
         )
     table = pd.DataFrame(rows, pd.Index(labels, name="formula", tupleize_cols=False))
     scores = table[score].to_numpy()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame
 from gamlab.design.design import Effect
 from gamlab.fitting.fitted import FittedModel
-from gamlab.inference.prediction import TERM_ENTRIES
+from gamlab.inference.arguments import generator
+from gamlab.inference.prediction import TERM_ENTRIES, sparse_rows
 from gamlab.inference.reference import critical_value
 from gamlab.linalg import Covariance, triangle
 
@@ -46,28 +47,9 @@ def sum_of(model: FittedModel, effects: Iterable[Effect], frame: Frame) -> Linea
     """The sum of some terms at each row."""
     total = Linear(np.zeros(len(frame)), csr_array((len(frame), model.design.size)))
     for effect in effects:
-        rows, curve = _rows(effect, frame, model.design.size), model.fit.curves.get(effect.label)
+        rows, curve = sparse_rows(effect, frame, model.design.size), model.fit.curves.get(effect.label)
         total += Linear(curve.values(frame) if curve else rows @ model.fit.coefficients, rows)
     return total
-
-
-def _rows(effect: Effect, frame: Frame, size: int) -> Any:
-    """A term's columns, in their place among all `size`."""
-    starts = np.full(len(frame), effect.columns.start)
-    is_used = np.ones(len(frame), dtype=bool)
-    smooth = effect.smooth
-    if smooth and (grouping := smooth.component.grouping) and grouping.coding is None:
-        earlier = effect.size * smooth.terms.index(effect.term)
-        starts += grouping.codes(frame).astype(np.intp) * smooth.component.width - earlier
-        is_used = (starts >= effect.columns.start) & (starts < effect.columns.stop)
-        if not is_used.any():
-            return csr_array((len(frame), size))
-        block = replace(smooth.component, grouping=None).rows(frame.take(is_used))
-    else:
-        block = effect.rows(frame)
-    rows, columns = np.nonzero(block)
-    positions = np.flatnonzero(is_used)[rows]
-    return csr_array((block[rows, columns], (positions, starts[positions] + columns)), (len(frame), size))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,16 +62,22 @@ class Confidence:
     simultaneous: bool = False
     seed: int | None = 0
 
-    def errors(self, rows: Any, run: int) -> tuple[Array, Array]:
-        """Standard errors, and how many of them the intervals reach. Each `run` of rows has its own band."""
-        errors = np.zeros(rows.shape[0])
-        reach = np.full(len(errors), critical_value(self.alpha, self.df))
+    def errors(self, rows: Any, run: int, least_error: float = 0.0) -> tuple[Array, Array]:
+        """Standard errors, and how far the intervals reach on each side.
+
+        Each `run` of rows has its own simultaneous band, in which no error counts as below `least_error`.
+        """
+        errors, reach = np.zeros((2, rows.shape[0]))
+        pointwise = critical_value(self.alpha, self.df)
         for start in range(0, len(errors), run):
             own = slice(start, start + run)
             loadings, covariance = self._marginal(rows[own])
             errors[own] = np.sqrt(covariance.quadratic(loadings))
             if self.simultaneous and np.count_nonzero(errors[own]) > 1:
-                reach[own] = max(reach[start], self._band_reach(loadings, covariance, errors[own]))
+                critical = max(pointwise, self._band_critical(loadings, covariance, errors[own]))
+                reach[own] = critical * np.maximum(errors[own], least_error)
+            else:
+                reach[own] = pointwise * errors[own]
         return errors, reach
 
     def _marginal(self, rows: Any) -> tuple[Any, Covariance]:
@@ -98,13 +86,14 @@ class Confidence:
         root, rows = self.covariance.root[used], rows[:, used]
         if 0 < len(used) < root.shape[1]:
             root = triangle(root.T).T
+            root *= np.copysign(1, root.diagonal())  # so that rounding cannot change a seed's draws
         if rows.nnz > rows.shape[0] * len(used) / 10:
             rows = rows.toarray()
         return rows, Covariance(root, self.covariance.tail[used[used >= head] - head])
 
-    def _band_reach(self, rows: Any, covariance: Covariance, errors: Array) -> float:
+    def _band_critical(self, rows: Any, covariance: Covariance, errors: Array) -> float:
         """A quantile of the largest standardized error among draws from the posterior."""
-        rng = np.random.default_rng(self.seed)
+        rng = generator(self.seed)
         draws = int(np.clip(_DRAWN_VALUES // len(errors), _LEAST_DRAWS, _MOST_DRAWS))
         batch = int(np.clip(TERM_ENTRIES // max(rows.shape), 1, draws))
         # At a point constraint, both the error and its draws are rounding noise.

@@ -9,15 +9,11 @@ import numpy as np
 from scipy import special
 
 from gamlab.arrays import Array
-from gamlab.data.frame import Frame
 from gamlab.design.design import Effect
 from gamlab.design.terms import SmoothTerm
-from gamlab.families.base import Observations
 from gamlab.fitting.fitted import FittedModel
-from gamlab.fitting.problem import Outcome
+from gamlab.inference.glimpse import glimpse
 
-#: Larger data are thinned to about this many rows.
-SAMPLE_ROWS = 5_000
 _NEIGHBOURS = 3
 _LEVEL = 0.05
 #: The shares of its coefficients from which a term's edf presses on its basis, and is near its limit.
@@ -36,13 +32,13 @@ class BasisCheck(NamedTuple):
 
 def basis_checks(model: FittedModel) -> list[BasisCheck]:
     """The check of each smooth term. Terms of factors have no neighbours, and so no k-index."""
-    names = {name for effect in model.design.smooth for name in _covariates(model, effect)}
-    residuals, values = _sample(model, names)
+    frame, outcome = glimpse(model, "check()")
+    residuals = model.fit.family.residuals(*outcome, "deviance")
     checks, indices = [], {}
     for effect in model.design.smooth:
         assert effect.smooth
         if effect.smooth not in indices:
-            columns = [values[name] for name in _covariates(model, effect)]
+            columns = [frame.values[name] for name in _covariates(model, effect)]
             is_tensor = effect.smooth.spec.function in ("te", "ti")
             indices[effect.smooth] = _k_index(residuals, columns, is_tensor)
         index, p_value = indices[effect.smooth]
@@ -57,27 +53,6 @@ def _covariates(model: FittedModel, effect: Effect) -> tuple[str, ...]:
     spec = effect.smooth.spec
     has_factor = any(model.variables[name].levels is not None for name in spec.variables)
     return () if has_factor or effect.term.is_random or spec.function == "ridge" else spec.variables
-
-
-def _sample(model: FittedModel, names: set[str]) -> tuple[Array, dict[str, Array]]:
-    """The deviance residuals and covariates of all rows, or of a seeded sample of them."""
-    training, family = model.rows("check()"), model.fit.family
-    share = SAMPLE_ROWS / model.counts.used
-
-    def of_part(pair: tuple[Frame, Outcome]) -> tuple[Array, dict[str, Array]]:
-        frame, (observed, eta) = pair
-        rows = np.arange(len(frame))
-        if share < 1:
-            rows = np.sort(
-                np.random.default_rng(0).choice(len(frame), math.ceil(share * len(frame)), replace=False)
-            )
-        residuals = family.residuals(
-            Observations(observed.y[rows], observed.weights[rows]), eta[:, rows], "deviance"
-        )
-        return residuals, {name: frame.values[name][rows] for name in names}
-
-    residuals, values = zip(*training.pairs().gather(of_part), strict=True)
-    return np.concatenate(residuals), {name: np.concatenate([own[name] for own in values]) for name in names}
 
 
 def _k_index(residuals: Array, columns: list[Array], is_tensor: bool) -> tuple[float, float]:

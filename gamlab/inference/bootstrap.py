@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,8 +14,9 @@ from gamlab.data.frame import Frame
 from gamlab.data.values import listing
 from gamlab.errors import GamlabError, warn
 from gamlab.fitting.fitted import FittedModel
+from gamlab.inference.arguments import check_count, generator
 from gamlab.inference.refits import LinearRefit, PenalizedRefit
-from gamlab.inference.resampling import Clusters, Drawn, generator, one_frame
+from gamlab.inference.resampling import Clusters, Drawn, one_frame
 from gamlab.progress import progress_bar
 from gamlab.threads import CORES, parallel_map, single_blas
 
@@ -47,8 +47,7 @@ class Draws:
 
 def bootstrap(model: FittedModel, reps: int, seed: Any, cluster: Any, reselect: bool) -> Draws:
     """Fit `reps` draws. One stream of random numbers picks all rows, so threads cannot change the result."""
-    if not isinstance(reps, Integral) or reps < 2:
-        raise GamlabError(f"reps must be a whole number of at least 2, not {reps!r}.")
+    check_count("reps", reps, 2, MAX_ENTRIES)
     if reps * model.design.size > MAX_ENTRIES:
         raise GamlabError(
             f"{reps:,} draws of {model.design.size:,} coefficients exceed the limit of "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,13 @@ def overall_concurvity(model: FittedModel) -> dict[str, Concurvity]:
     return {label: one for space in _spaces(model) for label, one in space.overall().items()}
 
 
+def worst_concurvity(model: FittedModel) -> dict[str, float]:
+    """The `worst` measure of `overall_concurvity` alone, for the smooth terms alone."""
+    labels = {effect.label for effect in model.design.smooth}
+    terms = ((space, term) for space in _spaces(model) for term in space.terms if term.label in labels)
+    return {term.label: min(max(float(space.worst(term)), 0.0), 1.0) for space, term in terms}
+
+
 def pairwise_concurvity(model: FittedModel) -> dict[tuple[str, str], Concurvity]:
     """The first term of each pair against the second alone."""
     return {pair: one for space in _spaces(model) for pair, one in space.pairwise().items()}
@@ -85,23 +93,41 @@ class _Space:
         self.gram = Bordered(corner, border, np.full(len(border), 1 + _RIDGE))
 
     def overall(self) -> dict[str, Concurvity]:
-        """One inverse serves all terms: its diagonal blocks invert what the other columns leave over."""
-        root, found = invert(self.gram)[0].root, {}
+        found = {}
         for term in self.terms:
-            if term.own[0] >= self.head:
-                cross = self.gram.border @ self._inverse_root(np.arange(self.head))
-                found[term.label] = self._explained(term, cross)
-                continue
-            total, rows = self._block(term.own, term.own), root[term.own]
-            inflation = _largest_square(np.linalg.cholesky(total).T @ rows)
-            left = standardized(rows, np.eye(len(rows))).T
-            unexplained = self._shares(term, left)
-            found[term.label] = _clipped(1 - 1 / inflation, 1 - unexplained[0], 1 - unexplained[1])
+            if self._in_tail(term.own):
+                shares = self._shares(term, self._tail_cross)
+            else:
+                rows = self._root[term.own]
+                observed, estimate = self._shares(term, standardized(rows, np.eye(len(rows))).T)
+                shares = 1 - observed, 1 - estimate
+            found[term.label] = _clipped(self.worst(term), *shares)
         return found
+
+    def worst(self, term: _Term) -> float:
+        """The largest share of any function of the term that all the other columns explain."""
+        if self._in_tail(term.own):
+            return _largest_square(self._tail_cross)
+        own_root = np.linalg.cholesky(self._block(term.own, term.own))
+        return 1 - 1 / _largest_square(own_root.T @ self._root[term.own])
+
+    @cached_property
+    def _root(self) -> Array:
+        """One inverse serves all terms: its diagonal blocks invert what the other columns leave over."""
+        return invert(self.gram)[0].root
+
+    @cached_property
+    def _tail_cross(self) -> Array:
+        """The tail's products with an orthonormal basis of all the other columns."""
+        return self.gram.border @ self._inverse_root(np.arange(self.head))
+
+    def _in_tail(self, columns: Array) -> bool:
+        """Whether these are the columns of a large random effect, which are orthonormal already."""
+        return columns[0] >= self.head
 
     def pairwise(self) -> dict[tuple[str, str], Concurvity]:
         found = {}
-        roots = [None if term.span[0] >= self.head else self._inverse_root(term.span) for term in self.terms]
+        roots = [None if self._in_tail(term.span) else self._inverse_root(term.span) for term in self.terms]
         for term in self.terms:
             for other, root in zip(self.terms, roots, strict=True):
                 if other is not term:
@@ -113,22 +139,22 @@ class _Space:
 
     def _explained(self, term: _Term, cross: Array) -> Concurvity:
         """The measures, from the term's products with an orthonormal basis of what explains it."""
-        whitened = cross if term.own[0] >= self.head else self._inverse_root(term.own).T @ cross
+        whitened = cross if self._in_tail(term.own) else self._inverse_root(term.own).T @ cross
         return _clipped(_largest_square(whitened), *self._shares(term, cross))
 
     def _shares(self, term: _Term, root: Array) -> tuple[float, float]:
         """The share of ``root @ root.T`` in the fitted term's squares, and in its columns' squares."""
         fitted, squares = self.coefficients[term.own], self.lengths[term.own] ** 2
-        total = fitted @ (fitted if term.own[0] >= self.head else self._block(term.own, term.own) @ fitted)
+        total = fitted @ (fitted if self._in_tail(term.own) else self._block(term.own, term.own) @ fitted)
         observed = np.square(fitted @ root).sum() / total if total > 0 else math.nan
         return observed, (squares @ np.square(root)).sum() / squares.sum() if squares.any() else math.nan
 
     def _block(self, rows: Array, columns: Array) -> Array:
-        if rows[0] >= self.head:
+        if self._in_tail(rows):
             return self.gram.border[:, columns]
         return (
             self.gram.border[:, rows].T
-            if columns[0] >= self.head
+            if self._in_tail(columns)
             else self.gram.corner[rows[:, None], columns]
         )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import combinations
-from math import prod
+from math import log2, prod, sqrt
 from operator import add
 
 import numpy as np
@@ -14,13 +14,16 @@ from scipy.sparse import diags_array, eye_array
 
 from gamlab.arrays import Array
 from gamlab.data.columns import Column
+from gamlab.data.frame import Frame
 from gamlab.design.design import Effect
 from gamlab.errors import GamlabError
 from gamlab.families.categorical import CategoricalFamily
 from gamlab.fitting.fitted import FittedModel
 from gamlab.inference import grids, intervals
 from gamlab.inference.bands import Confidence, Linear, sum_of
+from gamlab.inference.estimability import warn_if_inestimable
 from gamlab.inference.grids import Points
+from gamlab.inference.inflation import intercept_column
 from gamlab.inference.views import CATEGORY, View
 
 FIGURES = ("estimate", "std_error", "lower", "upper")
@@ -28,6 +31,7 @@ MAX_PAIRS = 500
 
 #: By order, the weights of a central difference and its step as a share of the range.
 _STENCILS = {1: ({-1: -0.5, 1: 0.5}, 1e-5), 2: ({-1: 1.0, 0: -2.0, 1: 1.0}, 1e-3)}
+_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +101,14 @@ def term_at(model: FittedModel, view: View, points: Points) -> Linear:
 def _sum_at(
     model: FittedModel, effects: tuple[Effect, ...], points: Points, size: int | None = None
 ) -> Linear:
+    return sum_of(model, effects, _frame_for(model, effects, points, size))
+
+
+def _frame_for(
+    model: FittedModel, effects: tuple[Effect, ...], points: Points, size: int | None = None
+) -> Frame:
     names = dict.fromkeys(name for effect in effects for name in effect.variables)
-    return sum_of(model, effects, grids.frame_at(model.variables, points, names, size or grids.count(points)))
+    return grids.frame_at(model.variables, points, names, size or grids.count(points))
 
 
 def predictor_at(model: FittedModel, predictor: int, points: Points) -> Linear:
@@ -109,13 +119,27 @@ def predictor_at(model: FittedModel, predictor: int, points: Points) -> Linear:
 def term_table(model: FittedModel, view: View, ticks: Points, confidence: Confidence) -> EffectTable:
     """A view on the scale of the linear predictor."""
     points = grids.cross(ticks)
-    figures = _figures(term_at(model, view, points), confidence, _run(view, ticks))
+    # A centred smooth that is shrunk to a line has no error where it crosses zero. A band pinched there
+    # would miss any true curve that bends at all, so it keeps the uncertainty of the overall level.
+    is_curve = view.is_smooth and view.numbers and not view.multipliers
+    least_error = _level_error(model, view.predictor) if is_curve else 0.0
+    figures = _figures(term_at(model, view, points), confidence, _run(view, ticks), least_error)
     return EffectTable(view, _axes(model, view, ticks), points, figures, {})
+
+
+def _level_error(model: FittedModel, predictor: int) -> float:
+    """The standard error that a predictor's intercept would have if all else were known."""
+    if (intercept := intercept_column(model.design, predictor)) is None:
+        return 0.0
+    ones = model.design.working(np.eye(1, model.design.size, intercept)[0])
+    return sqrt(model.fit.scale / (ones @ (model.fit.information @ ones)))
 
 
 def response_table(model: FittedModel, view: View, ticks: Points, confidence: Confidence) -> EffectTable:
     """The mean response along a view's axes, or the probability of each category."""
     family, points, axes = model.fit.family, grids.cross(ticks), _axes(model, view, ticks)
+    if model.fit.aliased.any():
+        warn_if_inestimable(model, _frame_for(model, model.design.parametric, points))
     if isinstance(family, CategoricalFamily):
         categories = grids.label_axis(CATEGORY, family.categories(model.response))
         every = grids.cross({CATEGORY: np.arange(len(categories.levels or ())), **ticks})
@@ -124,10 +148,7 @@ def response_table(model: FittedModel, view: View, ticks: Points, confidence: Co
         )
     eta, link = predictor_at(model, view.predictor, points), family.links[view.predictor]
     errors, reach = confidence.errors(eta.rows, _run(view, ticks))
-    if view.predictor == 0:
-        limits = intervals.mean_limits(family, eta.values, reach * errors)
-    else:
-        limits = np.sort([link.inverse(eta.values + side * reach * errors) for side in (-1, 1)], axis=0)
+    limits = intervals.mean_limits(link, eta.values, reach)
     columns = link.inverse(eta.values), np.abs(link.inverse_deriv(eta.values)) * errors, *limits
     return EffectTable(view, axes, points, dict(zip(FIGURES, columns, strict=True)), {})
 
@@ -141,7 +162,7 @@ def _chances(model: FittedModel, points: Points, confidence: Confidence, run: in
             add, (diags_array(slope) @ one.rows for slope, one in zip(slopes, predictors, strict=True))
         )
         errors, reach = confidence.errors(rows.tocsr(), run)
-        columns.append([chances, errors, *intervals.chance_limits(chances, reach * errors)])
+        columns.append([chances, errors, *intervals.chance_limits(chances, reach)])
     return dict(zip(FIGURES, np.hstack(columns), strict=True))
 
 
@@ -150,18 +171,29 @@ def derivative_table(
 ) -> EffectTable:
     """A view's first or second derivative along one axis, by central differences."""
     weights, share = _STENCILS[order]
-    if any(effect.label in model.fit.curves for effect in view.effects):
-        share = grids.LOCAL_STEP
     points, (low, high) = grids.cross(ticks), grids.span(along)
-    x, step = points[along.name], share * (high - low)
+    # A power of two is added to x without rounding, however far x lies from zero.
+    x, step = points[along.name], 2.0 ** round(log2(share * (high - low)))
+    if is_local := any(effect.label in model.fit.curves for effect in view.effects):
+        step = grids.LOCAL_STEP * (high - low)
     # Splines turn linear beyond the range, so a difference must not straddle its ends.
     centre = np.where((x >= low) & (x <= high), np.clip(x, low + step, high - step), x)
-    parts = (
+    parts = [
         _sum_at(model, view.effects, points | {along.name: centre + shift * step}) * (weight / step**order)
         for shift, weight in weights.items()
-    )
-    figures = _figures(reduce(add, parts), confidence, _run(view, ticks))
+    ]
+    derivative = reduce(add, parts)
+    if order == 2 and not is_local:
+        derivative = _without_rounding(derivative, parts[0])
+    figures = _figures(derivative, confidence, _run(view, ticks))
     return EffectTable(view, _axes(model, view, ticks), points, figures, {"variable": along.name})
+
+
+def _without_rounding(difference: Linear, part: Linear) -> Linear:
+    """Zero where only rounding is left of the parts: along a line, that would pass for a significant bend."""
+    left, whole = (abs(one.rows).sum(axis=1) for one in (difference, part))
+    is_real = (left > _ROUNDING * whole.max()).astype(float)
+    return Linear(difference.values * is_real, (diags_array(is_real) @ difference.rows).tocsr())
 
 
 def compared_factor(view: View) -> Column | None:
@@ -224,7 +256,7 @@ def _run(view: View, ticks: Points) -> int:
     return curve if curve > 1 else prod(map(len, ticks.values()))
 
 
-def _figures(linear: Linear, confidence: Confidence, run: int) -> Points:
-    errors, reach = confidence.errors(linear.rows, run)
-    columns = linear.values, errors, linear.values - reach * errors, linear.values + reach * errors
+def _figures(linear: Linear, confidence: Confidence, run: int, least_error: float = 0.0) -> Points:
+    errors, reach = confidence.errors(linear.rows, run, least_error)
+    columns = linear.values, errors, linear.values - reach, linear.values + reach
     return dict(zip(FIGURES, columns, strict=True))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +10,17 @@ import numpy as np
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame
 from gamlab.data.partitions import Partitions
-from gamlab.design.design import Design
+from gamlab.data.values import listing
+from gamlab.design.design import Design, Effect
+from gamlab.errors import warn
 from gamlab.fitting.fitted import FittedModel, kept
+from gamlab.inference.prediction import TERM_ENTRIES
 from gamlab.linalg import stacked_triangle, triangle
 
 #: Between unit columns, singular values and cosines below this are rounding error.
 _NEGLIGIBLE = 1e-7
+#: A row is estimable up to this cosine with the null space, as columns may be aliased only nearly.
+_OVERLAP = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +39,7 @@ class NullSpace:
         for predictor in np.unique(owners[(aliased & used)[:size]]):
             is_own = owners == predictor
             columns = np.flatnonzero(is_own & used[:size])
-            upper = _factor(design, predictor, frames)[:, used[:size][is_own]]
+            upper = parametric_triangle(design, predictor, frames)[:, used[:size][is_own]]
             lengths = np.linalg.norm(upper, axis=0)
             norms[columns] = np.where(lengths > 0, lengths, 1)
             values, vectors = np.linalg.svd(upper / norms[columns])[1:]
@@ -47,7 +53,7 @@ class NullSpace:
         """Which rows of `contrasts` have no estimate."""
         scaled = contrasts[:, : len(self.norms)] / self.norms
         overlap = np.linalg.norm(scaled @ self.directions.T, axis=1)
-        return overlap > _NEGLIGIBLE * np.linalg.norm(scaled, axis=1)
+        return overlap > _OVERLAP * np.linalg.norm(scaled, axis=1)
 
     @property
     def columns(self) -> Array:
@@ -55,16 +61,36 @@ class NullSpace:
         return np.flatnonzero(np.linalg.norm(self.directions, axis=0) > _NEGLIGIBLE)
 
 
-def _factor(design: Design, predictor: int, frames: Partitions[Frame]) -> Array:
+def parametric_triangle(design: Design, predictor: int, frames: Partitions[Frame]) -> Array:
+    """The R of the QR decomposition of one predictor's parametric columns, under the prior weights."""
     effects = [effect for effect in design.parametric if effect.predictor == predictor]
-    return frames.reduce(
-        lambda frame: triangle(np.hstack([effect.rows(frame) for effect in effects])),
-        stacked_triangle,
-    )
+
+    def of_frame(frame: Frame) -> Array:
+        rows = np.hstack([effect.rows(frame) for effect in effects])
+        return triangle(rows if frame.weights is None else rows * np.sqrt(frame.weights)[:, None])
+
+    return frames.reduce(of_frame, stacked_triangle)
 
 
 @kept
 def null_space(model: FittedModel) -> NullSpace:
     """The directions that the training rows leave open."""
-    frames, aliased = model.rows("Telling which slopes are estimable").frames, model.fit.aliased
+    frames, aliased = model.rows("Telling what is estimable").frames, model.fit.aliased
     return NullSpace.of(model.design, frames, aliased, np.ones_like(aliased))
+
+
+def warn_if_inestimable(model: FittedModel, frame: Frame, exclude: Collection[Effect] = ()) -> None:
+    """Warn if a row's prediction depends on which of some aliased columns the fit left out."""
+    design = model.design
+    if not model.fit.aliased.any() or not len((space := null_space(model)).directions):
+        return
+    for chunk in frame.chunks(max(TERM_ENTRIES // design.parametric_size, 1)):
+        rows = np.hstack([effect.rows(chunk) * (effect not in exclude) for effect in design.parametric])
+        if space.touches(rows).any():
+            aliased = listing([design.names[column] for column in np.flatnonzero(model.fit.aliased)], 5)
+            warn(
+                "Some predictions are arbitrary: they need a combination of levels or columns that the "
+                f"training rows lack, and take {aliased} as zero. "
+                "Drop the aliased terms, or add rows that have the combination."
+            )
+            return

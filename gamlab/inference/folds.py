@@ -23,7 +23,10 @@ from gamlab.inference.prediction import linear_predictors
 
 
 class Losses(NamedTuple):
-    """Weighted sums over some rows. `responses` has one for each column of the mean."""
+    """One model's record on one fold: weighted sums over the rows scored, then two figures of its fit.
+
+    `responses` has a sum for each column of the mean, and `spread` adds their squared deviations.
+    """
 
     rows: int
     weight: float
@@ -32,6 +35,8 @@ class Losses(NamedTuple):
     log_loss: float
     responses: Array
     spread: float
+    train_mse: float
+    df: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +61,6 @@ class HeldOut:
     obstacles: dict[str, Array]
     train_mse: float
 
-    @property
-    def df(self) -> float:
-        return float(self.model.fit.edf.sum()) + len(self.model.fit.family.free_params)
-
     def losses(self, scored: Array) -> Losses:
         """The sums over the rows of the fold that `scored` marks."""
         fit, rows = self.model.fit, np.flatnonzero(scored[self.positions])
@@ -75,6 +76,8 @@ class HeldOut:
             -family.log_likelihood(*outcome, fit.scale),
             responses,
             observed.total(np.square(y - responses[:, None] / weight).sum(axis=0)) * bool(np.ptp(observed.y)),
+            self.train_mse,
+            float(fit.edf.sum()) + len(family.free_params),
         )
 
 

@@ -23,6 +23,7 @@ from gamlab.data.values import as_numbers, listing
 from gamlab.design.replay import Variables
 from gamlab.errors import DataError, GamlabError
 from gamlab.formula.expression import FACTOR_CALLS
+from gamlab.inference.arguments import as_list
 
 Points = dict[str, Array]
 
@@ -60,7 +61,7 @@ def span(axis: Column) -> tuple[float, float]:
 
 def encode(axis: Column, given: Any) -> Array:
     """The user's value or values on an axis, as numbers or codes."""
-    values = list(given) if pd.api.types.is_list_like(given) else [given]
+    values = as_list(given)
     with blaming(f"at[{axis.name}]"):
         if not values or np.ndim(values) != 1 or pd.isna(values).any():
             raise DataError("it needs one value or a list of values, none of them missing")
@@ -73,6 +74,17 @@ def encode(axis: Column, given: Any) -> Array:
         if not np.isfinite(numbers).all():
             raise DataError("it holds an infinite value")
     return numbers
+
+
+def derive(variables: Variables, name: str, given: Any) -> Array:
+    """The values of a variable such as ``log(x)``, at the user's values of its column."""
+    (source,) = variables[name].sources
+    axis = axis_named(variables, source)
+    values = encode(axis, given)
+    frame, complete = variables.evaluate({source: decode(axis, values)}, [name])
+    if complete is not None:
+        raise DataError(f"{name} is undefined at some of the values of at[{source}]. Choose others.")
+    return frame.values[name]
 
 
 def decode(axis: Column, values: Array) -> Any:

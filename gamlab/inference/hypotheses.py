@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import patsy
 
 from gamlab.arrays import Array
+from gamlab.data.values import listing
 from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
 from gamlab.inference.prediction import covariance_of
@@ -58,6 +60,8 @@ def wald_test(model: FittedModel, hypotheses: Any, unconditional: bool) -> Any:
 
 def _contrasts(model: FittedModel, hypotheses: Any, unconditional: bool) -> _Contrasts:
     names, covariance = model.design.names, covariance_of(model, unconditional)
+    if isinstance(hypotheses, pd.Series | pd.DataFrame):
+        hypotheses = _by_name(hypotheses, names)
     try:
         constraint = patsy.DesignInfo(list(names)).linear_constraint(hypotheses)
     except (patsy.PatsyError, ValueError, TypeError) as error:
@@ -72,3 +76,13 @@ def _contrasts(model: FittedModel, hypotheses: Any, unconditional: bool) -> _Con
         raise GamlabError(f"{names[aliased[0]]} is not estimable, so it cannot be tested. Leave it out.")
     root = np.hstack([matrix @ covariance.root, matrix[:, covariance.head :] * np.sqrt(covariance.tail)])
     return _Contrasts(matrix @ model.fit.coefficients, nulls, root)
+
+
+def _by_name(weights: pd.Series | pd.DataFrame, names: tuple[str, ...]) -> Array:
+    """A matrix from weights that are labelled by coefficient, in any order. Others count as zero."""
+    table = weights.to_frame().T if isinstance(weights, pd.Series) else weights
+    if isinstance(table.columns, pd.RangeIndex):
+        return table.to_numpy()
+    if unknown := [*table.columns.difference(names), *table.columns[table.columns.duplicated()]]:
+        raise GamlabError(f"The hypothesis has labels that repeat or are not in params: {listing(unknown)}.")
+    return table.reindex(columns=names, fill_value=0).to_numpy()

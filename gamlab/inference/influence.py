@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -20,7 +18,7 @@ _SATURATED = 1e-9
 def influence(model: FittedModel) -> pd.DataFrame:
     """Each row's leverage and Cook's distance, with the smoothing parameters held fixed."""
     training, fit = model.rows("influence()"), model.fit
-    portable = replace(model, training=None, figures={})
+    portable = model.without_rows()
 
     def of_part(pair: tuple[Frame, Outcome]) -> pd.DataFrame:
         frame, outcome = pair

@@ -37,9 +37,9 @@ class _Difference(NamedTuple):
         moduli = np.log1p(real * (2 + real) + imaginary**2) @ self.counts
         return -moduli / 4 - 0.5j * (np.arctan2(imaginary, 1 + real) @ self.counts) - self.shift * s
 
-    def saddle(self, low: float, high: float) -> tuple[float, float]:
+    def saddle(self, s: float, low: float, high: float) -> tuple[float, float]:
         """Roughly where the function over `s` is least between two singularities, and its width there."""
-        s = (low + high) / 2
+        s = s if low < s < high else (low + high) / 2
         for _ in range(200):
             tilted = self.weights / (1 - 2 * s * self.weights)
             slope = float(tilted @ self.counts) - self.shift - 1 / s
@@ -65,14 +65,15 @@ def mixture_tail(statistic: float, weights: Array, df: float | None = None) -> f
         return float(statistic < 1)
     if df is None and statistic > 2000 + 4 * len(weights):
         return 0.0  # by Chernoff's bound the tail underflows, and the saddle would meet the singularity
-    is_upper = statistic > weights.sum()
+    is_upper = statistic > (total := float(weights.sum()))
     if df is None:
         variable = _Difference(weights, counts, statistic)
         lowest = -(len(weights) + 2) / statistic
     else:
         variable = _Difference(np.append(weights, -statistic / df), np.append(counts, df), 0.0)
         lowest = -df / (2 * statistic)
-    centre, width = variable.saddle(0, 0.5) if is_upper else variable.saddle(lowest, 0)
+    below, above = _unit_saddles(statistic, total, df)
+    centre, width = variable.saddle(above, 0, 0.5) if is_upper else variable.saddle(below, lowest, 0)
     peak = -float(np.log1p(-2 * centre * variable.weights) @ variable.counts) / 2 - variable.shift * centre
     if peak < -750:
         return float(not is_upper)
@@ -83,6 +84,14 @@ def mixture_tail(statistic: float, weights: Array, df: float | None = None) -> f
             break
     integral = math.exp(peak) * min(attempts)[1]
     return integral if is_upper else 1 + integral
+
+
+def _unit_saddles(statistic: float, count: float, df: float | None) -> tuple[float, float]:
+    """The saddle points on each side of zero if there were `count` weights of one: a quadratic's roots."""
+    pole = 0.0 if df is None else 2 * statistic / df
+    square, linear = 2 * statistic + pole * (count + 2), count + 2 - statistic - pole
+    spread = math.sqrt(linear**2 + 4 * square)
+    return (-linear - spread) / (2 * square), (-linear + spread) / (2 * square)
 
 
 def _integral(

@@ -4,7 +4,7 @@ from typing import Any
 
 from scipy import special
 
-from gamlab.errors import GamlabError
+from gamlab.inference.arguments import check_alpha
 
 
 def two_sided_p(statistic: Any, df: float | None) -> Any:
@@ -14,6 +14,5 @@ def two_sided_p(statistic: Any, df: float | None) -> Any:
 
 def critical_value(alpha: float, df: float | None) -> float:
     """How many standard errors a two-sided interval reaches: t on `df`, or normal for None."""
-    if not 0 < alpha < 1:
-        raise GamlabError(f"alpha must lie between 0 and 1, such as 0.05 for 95% intervals. Got {alpha!r}.")
+    check_alpha(alpha)
     return -float(special.ndtri(alpha / 2) if df is None else special.stdtrit(df, alpha / 2))

@@ -2,34 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from gamlab.data.values import listing
-from gamlab.errors import GamlabError
+from gamlab.errors import GamlabError, distinct_warnings
 from gamlab.fitting.fitted import FittedModel
 from gamlab.inference import effects, grids
+from gamlab.inference.arguments import check_alpha, check_choice, check_count
 from gamlab.inference.bands import Confidence
 from gamlab.inference.effects import EffectTable
 from gamlab.inference.prediction import covariance_of, find_effects
-from gamlab.inference.reference import critical_value
 from gamlab.inference.views import View, read_at, ticks_of, views_of
 
 Terms = str | Iterable[str] | None
-
-
-def check_choice(argument: str, value: Any, choices: Collection[Any]) -> None:
-    if not isinstance(value, str | Integral) or value not in choices:
-        raise GamlabError(f"There is no {argument}={value!r}. Choose from {', '.join(map(repr, choices))}.")
-
-
-def check_count(argument: str, value: Any, least: int, most: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise GamlabError(f"{argument}= must be a whole number from {least} to {most:,}, not {value!r}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +50,7 @@ class Request:
     ) -> Request:
         """Read the user's arguments. Without `terms`, take the smooths, or with `all_terms` every term."""
         check_choice("scale", scale, ("link", "response"))
-        critical_value(alpha, None)
+        check_alpha(alpha)
         if n is not None:
             check_count("n", n, 2, grids.MAX_POINTS)
         design, on_response = model.design, scale == "response"
@@ -84,7 +73,8 @@ class Request:
 
     def estimates(self) -> list[EffectTable]:
         table = effects.response_table if self.on_response else effects.term_table
-        return [table(self.model, view, self.ticks(view), self.confidence) for view in self.views]
+        with distinct_warnings():
+            return [table(self.model, view, self.ticks(view), self.confidence) for view in self.views]
 
     def derivatives(self, variable: str | None, order: int) -> list[EffectTable]:
         check_choice("order", order, (1, 2))

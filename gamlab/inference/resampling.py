@@ -19,16 +19,6 @@ from gamlab.formula.expression import FACTOR_CALLS
 _CACHED_ROWS = 50_000
 
 
-def generator(seed: Any) -> np.random.Generator:
-    """NumPy's generator for the user's `seed`."""
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise GamlabError(
-            f"seed must be a whole number that is not negative, a numpy Generator or None, not {seed!r}."
-        ) from None
-
-
 def one_frame(frames: Partitions[Frame], purpose: str = "bootstrap()") -> Frame:
     """All the rows as one frame, if they are in memory."""
     if not isinstance(frames, LocalPartitions):

@@ -12,10 +12,9 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame
 from gamlab.design.design import Effect
 from gamlab.errors import GamlabError
-from gamlab.families.response import prior_weights
 from gamlab.fitting.fitted import FittedModel
 from gamlab.inference.bands import sum_of
-from gamlab.inference.prediction import TERM_ENTRIES
+from gamlab.inference.prediction import TERM_ENTRIES, row_weights
 
 MAX_DRAWN_VALUES = 250_000_000
 
@@ -37,7 +36,7 @@ def draw_rows(
     """
     family, draws = model.fit.family, errors.shape[1]
     check_size(draws, len(frame), "rows")
-    rng = None if noise_seed is None else np.random.default_rng([noise_seed, *_fingerprint(frame)])
+    rng = None if noise_seed is None else np.random.default_rng([noise_seed, *_fingerprint(model, frame)])
     columns = 1 if rng else len(family.mean(np.zeros((family.n_predictors, 0))))
     drawn, start = np.empty((columns, len(frame), draws)), 0
     for chunk in frame.chunks(max(TERM_ENTRIES // max(draws, model.design.head), 1)):
@@ -47,9 +46,10 @@ def draw_rows(
     return drawn
 
 
-def _fingerprint(frame: Frame) -> list[int]:
-    """Numbers that give each part of the data its own noise, wherever it is computed."""
-    arrays = [pd.util.hash_pandas_object(frame.index).to_numpy(), *frame.values.values()]
+def _fingerprint(model: FittedModel, frame: Frame) -> list[int]:
+    """Numbers that give each partition of a Dask frame its own noise, wherever it is computed."""
+    arrays = [pd.util.hash_pandas_object(frame.index).to_numpy()]
+    arrays += [frame.values[name] for name in model.variables.predictors if name in frame.values]
     return [zlib.crc32(np.ascontiguousarray(values).data) for values in arrays]
 
 
@@ -64,9 +64,7 @@ def _predictors(model: FittedModel, excluded: Collection[Effect], errors: Array,
 
 def _responses(model: FittedModel, frame: Frame, eta: Array, rng: np.random.Generator) -> Array:
     family = model.fit.family
-    has_response = model.response.name in frame.values
-    weights = family.observe(frame, model.response).weights if has_response else prior_weights(frame)
-    weights = np.repeat(weights, eta.shape[1] // len(frame))
+    weights = np.repeat(row_weights(model, frame), eta.shape[1] // len(frame))
     is_weighted = np.isfinite(weights)
     try:
         responses = family.sample(rng, eta, np.where(is_weighted, weights, 1), model.fit.scale)

@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 
 from gamlab.arrays import Array
-from gamlab.data.source import read_column
 from gamlab.design.design import Effect
 from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
 from gamlab.formula.expression import FACTOR_CALLS
+from gamlab.inference.arguments import as_list
 from gamlab.inference.codes import integer_codes
 from gamlab.inference.estimability import null_space
-from gamlab.inference.grids import LOCAL_STEP
+from gamlab.inference.grids import LOCAL_STEP, encode
 from gamlab.inference.prediction import term_values
 from gamlab.inference.reference import critical_value, two_sided_p
 from gamlab.linalg import Covariance
@@ -128,7 +128,7 @@ def _default_values(model: FittedModel, name: str) -> Sequence[Any]:
 
 
 def _given_values(name: str, given: Any) -> Sequence[Any]:
-    values = list(given) if pd.api.types.is_list_like(given) else [given]
+    values = as_list(given)
     if not values or pd.isna(values).any():
         raise GamlabError(f"at= needs one or more values of {name!r}, with none missing.")
     return values
@@ -147,7 +147,7 @@ def _differentiate(
         )
     table = pd.DataFrame(list(product(*axes.values())), columns=list(axes))
     column = variables.columns[x]
-    centre = np.asarray(column.conform(*read_column(table[x])), dtype=float)
+    centre = encode(column, table[x])
     low, high = column.minimum or 0.0, column.maximum or 0.0
     # A positive column may stand under a logarithm, which bends on the scale of the value itself.
     step = _STEP * (np.minimum(high - low, np.abs(centre)) if low > 0 and centre.all() else high - low)

@@ -8,7 +8,6 @@ import numpy as np
 
 from gamlab.arrays import Array
 from gamlab.blocks.survey import Survey
-from gamlab.data.frame import Frame
 from gamlab.design.design import Design, Predictor
 from gamlab.design.parametric import INTERCEPT
 from gamlab.design.whitening import Whitening
@@ -16,7 +15,7 @@ from gamlab.fitting.fitted import FittedModel, kept
 from gamlab.fitting.penalized import PenalizedFit
 from gamlab.fitting.problem import Outcome
 from gamlab.fitting.settings import Settings
-from gamlab.linalg import stacked_triangle, triangle
+from gamlab.inference.estimability import parametric_triangle
 from gamlab.threads import single_blas
 
 
@@ -107,15 +106,12 @@ def adjusted_rsquared(model: FittedModel) -> float:
 
 @kept
 def condition_number(model: FittedModel) -> float:
-    """The ratio of the extreme singular values of the parametric columns, under the prior weights."""
-    terms = model.design.parametric
-    if not terms:
-        return math.nan
+    """The ratio of the extreme singular values of the parametric columns, under the prior weights.
 
-    def factor(frame: Frame) -> Array:
-        rows = np.hstack([effect.rows(frame) for effect in terms])
-        return triangle(rows if frame.weights is None else rows * np.sqrt(frame.weights)[:, None])
-
-    upper = model.rows("The condition number").frames.reduce(factor, stacked_triangle)
-    values = np.linalg.svd(upper, compute_uv=False)
-    return float(values[0] / values[-1]) if values[-1] > 0 else math.inf
+    Columns of different predictors cannot be collinear, so with several this is the largest of their ratios.
+    """
+    frames, ratios = model.rows("The condition number").frames, []
+    for predictor in dict.fromkeys(effect.predictor for effect in model.design.parametric):
+        values = np.linalg.svd(parametric_triangle(model.design, predictor, frames), compute_uv=False)
+        ratios.append(float(values[0] / values[-1]) if values[-1] > 0 else math.inf)
+    return max(ratios, default=math.nan)

@@ -125,20 +125,22 @@ def _coefficient_names(model: FittedModel, effect: Effect) -> Sequence[str]:
 
 
 def _axes(variables: Variables, effect: Effect) -> list[Column]:
-    """A term's variables, except that ``poly(x, 2)``, and ``I(x^2)`` beside ``x``, are read along ``x``."""
+    """A term's variables, but ``poly(x, 2)``, and ``sin(x)`` beside ``cos(x)``, are read along ``x``."""
     axes: list[Column] = []
     for name in effect.variables:
-        variable = variables[name]
-        sources = [grids.axis_named(variables, source) for source in variable.sources]
-        is_power = (
-            effect.smooth is None
-            and variable.levels is None
-            and len(sources) == 1
-            and sources[0].levels is None
-            and sources[0].name in variables.predictors
-        )
-        axes += sources if variable.suffixes or is_power else [grids.axis_named(variables, name)]
+        is_read_through = variables[name].suffixes or (not effect.smooth and _has_sibling(variables, name))
+        names = variables[name].sources if is_read_through else (name,)
+        axes += [grids.axis_named(variables, one) for one in names]
     return list({axis.name: axis for axis in axes}.values())
+
+
+def _has_sibling(variables: Variables, name: str) -> bool:
+    """Whether this number and another are made from one numeric column, so that neither can move alone."""
+    variable = variables[name]
+    if variable.levels or len(variable.sources) != 1 or variables.columns[variable.sources[0]].levels:
+        return False
+    others = (variables[other] for other in variables.predictors if other != name and other in variables)
+    return any(other.levels is None and other.sources == variable.sources for other in others)
 
 
 def _view(variables: Variables, effects: tuple[Effect, ...]) -> View:
@@ -174,12 +176,16 @@ def read_at(
         if not view.lists_coefficients
         for name in (*(axis.name for axis in view.axes), *view.multipliers)
     )
-    points: grids.Points = {}
+    variables, points = model.variables, grids.Points()
     for key, given in at.items():
-        readers = [name for name in known if grids.stands_for(model.variables, name, key)]
-        if not readers:
+        readers = [name for name in known if grids.stands_for(variables, name, key)]
+        derived = [name for name in known if name in variables and variables[name].sources == (key,)]
+        if readers:
+            points |= {name: grids.encode(grids.axis_named(variables, name), given) for name in readers}
+        elif len(derived) == 1:
+            points[derived[0]] = grids.derive(variables, derived[0], given)
+        else:
             raise GamlabError(f"at= names {key!r}, but these terms vary along {listing(list(known), 30)}.")
-        points |= {name: grids.encode(grids.axis_named(model.variables, name), given) for name in readers}
     return points
 
 

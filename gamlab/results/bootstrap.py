@@ -12,11 +12,11 @@ from gamlab.data.frame import Frame
 from gamlab.design.design import Effect
 from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
+from gamlab.inference.arguments import check_alpha
 from gamlab.inference.bootstrap import Draws
 from gamlab.inference.bootstrap_bands import BandGrid, is_curve
 from gamlab.inference.effects import tidy
 from gamlab.inference.prediction import find_effects
-from gamlab.inference.reference import critical_value
 
 
 class Bootstrap:
@@ -62,7 +62,7 @@ class Bootstrap:
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Percentile intervals at confidence ``1 - alpha``: lower limits in column 0, upper in 1."""
-        critical_value(alpha, None)  # checks alpha
+        check_alpha(alpha)
         return self.params.quantile([alpha / 2, 1 - alpha / 2]).T.set_axis([0, 1], axis=1)
 
     def bands(self, terms: str | Iterable[str] | None = None, alpha: float = 0.05) -> pd.DataFrame:
@@ -81,7 +81,7 @@ class Bootstrap:
             ``term``, the covariates on a grid, the model's own ``estimate``, and the draws' ``std_error``,
             ``lower`` and ``upper``.
         """
-        critical_value(alpha, None)  # checks alpha
+        check_alpha(alpha)
         model = self._model
         banded = [effect for effect in model.design.smooth if self._has_band(effect)]
         effects = banded if terms is None else find_effects(model, terms)

@@ -137,7 +137,7 @@ class Checks(Estimates):
         ----------
         r_matrix : str, list of str, array or tuple
             As in statsmodels: text in the names of `params`, such as ``"x1 = x2, x3 = 1"``; a matrix R,
-            for ``R @ params = 0``; or a pair ``(R, q)``.
+            for ``R @ params = 0``; or a pair ``(R, q)``. A Series or DataFrame is matched by its labels.
         unconditional : bool
             Whether to allow for the uncertainty of the smoothing parameters.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,15 +12,18 @@ import pandas as pd
 
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame
+from gamlab.data.partitions import LocalPartitions
 from gamlab.design.design import Effect
 from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
 from gamlab.inference import simulation
+from gamlab.inference.arguments import check_choice, check_count, generator
 from gamlab.inference.effects import tidy
 from gamlab.inference.prediction import covariance_of, find_effects
-from gamlab.inference.requests import Request, check_choice, check_count
+from gamlab.inference.requests import Request
+from gamlab.inference.resampling import one_frame
 from gamlab.results.base import numbered
-from gamlab.results.new_rows import names_needed, over_rows, weights_of
+from gamlab.results.new_rows import over_rows, weights_of
 from gamlab.results.plots import Plots
 
 
@@ -173,7 +177,7 @@ class Effects(Plots):
         check_choice("type", type, ("response", "mean", "coefficients"))
         check_count("draws", draws, 1, 1_000_000)
         simulation.check_size(draws, model.design.size, "coefficients")
-        rng = np.random.default_rng(seed)
+        rng = generator(seed)
         errors = covariance_of(model, unconditional).draw(rng, draws) * (not fixed_coefficients)
         if type == "coefficients":
             if any(argument is not None for argument in (newdata, exclude, offset, weights)):
@@ -185,8 +189,11 @@ class Effects(Plots):
         excluded = find_effects(model, () if exclude is None else exclude)
         noise_seed = int(rng.integers(2**63)) if type == "response" else None
         compute = partial(_drawn_frame, model.without_rows(), excluded, errors, noise_seed)
-        names = names_needed(model, excluded, with_offset=True)
-        return over_rows(model, newdata, names, offset, compute, weights_of(model, newdata, weights))
+        if model.training and isinstance(model.training.frames, LocalPartitions) and newdata is None:
+            # Each part has its own noise, and the fit's parts depend on the number of cores.
+            whole = LocalPartitions([one_frame(model.training.frames)])
+            model = replace(model, training=replace(model.training, frames=whole))
+        return over_rows(model, newdata, compute, excluded, offset, weights_of(model, newdata, weights))
 
 
 def _drawn_frame(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,11 +12,13 @@ import pandas as pd
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame
 from gamlab.data.partitions import LocalPartitions
-from gamlab.data.rows import OFFSET, WEIGHTS, not_a_column
-from gamlab.data.source import Table, as_partitions, column_names, narrowed, select
+from gamlab.data.rows import OFFSET, WEIGHTS, beside, blaming, not_a_column
+from gamlab.data.source import Table, as_partitions, column_names, narrowed, read_column, select
+from gamlab.data.values import as_numbers
 from gamlab.design.design import Effect
-from gamlab.errors import GamlabError
+from gamlab.errors import DataError, GamlabError
 from gamlab.fitting.fitted import FittedModel
+from gamlab.inference.estimability import null_space, warn_if_inestimable
 
 Labelled: TypeAlias = pd.Series | pd.DataFrame
 
@@ -28,38 +31,36 @@ def weights_of(model: FittedModel, newdata: Any, weights: Any) -> Any:
     return source if source in column_names(as_partitions(newdata).outline()) else None
 
 
-def names_needed(model: FittedModel, excluded: list[Effect], with_offset: bool) -> list[str]:
-    """The variables that a prediction without these terms reads."""
-    effects = [effect for effect in model.design.effects if not (effect.smooth and effect in excluded)]
-    names = dict.fromkeys(name for effect in effects for name in effect.variables)
-    return [*names, OFFSET] if with_offset and OFFSET in model.variables.predictors else list(names)
-
-
 def over_rows(
     model: FittedModel,
     newdata: Any,
-    names: list[str],
-    offset: Any,
     compute: Callable[[Frame], Labelled],
+    excluded: list[Effect],
+    offset: Any,
     weights: Any = None,
+    *,
+    is_summed: bool = True,
 ) -> Any:
-    """Apply `compute` to the complete rows of each part, and give the others NaN."""
+    """Apply `compute` to the complete rows of each part, and give the others NaN.
+
+    `is_summed` says that it adds the terms up into predictions, and so needs the offset too.
+    """
     if newdata is None:
         if offset is not None or weights is not None:
             raise GamlabError("offset= and weights= describe new rows, so they need newdata.")
         return model.rows("Predicting without newdata").frames.map(compute).concatenated()
-    variables = model.variables
+    variables, names = model.variables, _names_needed(model, excluded, is_summed)
+    if is_summed and model.fit.aliased.any():
+        null_space(model)  # found now, while the training rows are at hand
+    portable = model.without_rows()
 
     def of_table(table: Table) -> Labelled:
         frame, complete = variables.evaluate(table, names, offset)
         variables.warn_of_extrapolation(frame)
+        if is_summed:
+            warn_if_inestimable(portable, frame, excluded)
         result = compute(frame if weights is None else _weighted(frame, table, weights, complete))
-        if complete is None:
-            return result
-        result = result.set_axis(np.flatnonzero(complete)).reindex(range(len(complete)))
-        return result.set_axis(
-            table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(complete))
-        )
+        return with_gaps(result, complete, table)
 
     tables = as_partitions(newdata)
     if not isinstance(tables, LocalPartitions):
@@ -70,14 +71,30 @@ def over_rows(
     return tables.map(of_table).concatenated()
 
 
+def with_gaps(result: Labelled, complete: Array | None, table: Table) -> Labelled:
+    """The result for the `complete` rows of a table, with NaN for its other rows."""
+    if complete is None:
+        return result
+    result = result.set_axis(np.flatnonzero(complete)).reindex(range(len(complete)))
+    return result.set_axis(table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(complete)))
+
+
+def _names_needed(model: FittedModel, excluded: list[Effect], with_offset: bool) -> list[str]:
+    """The variables that a prediction without these terms reads."""
+    effects = [effect for effect in model.design.effects if not (effect.smooth and effect in excluded)]
+    names = dict.fromkeys(name for effect in effects for name in effect.variables)
+    return [*names, OFFSET] if with_offset and OFFSET in model.variables.predictors else list(names)
+
+
 def _weighted(frame: Frame, table: Table, weights: Any, complete: Array | None) -> Frame:
-    values = np.asarray(
-        select(table, [weights])[1][weights] if isinstance(weights, str) else weights, dtype=float
-    )
+    """The frame with the weights of its rows. A row without weight has no distribution, and gets NaN."""
     rows = len(frame) if complete is None else len(complete)
-    if values.shape not in ((), (rows,)) or (values < 0).any():
-        raise GamlabError(
-            f"weights must be one number that is not negative, or one for each of the {rows} rows."
-        )
-    values = np.broadcast_to(np.where(values > 0, values, np.nan), rows)
-    return Frame(frame.index, frame.values, values if complete is None else values[complete], frame.offset)
+    if isinstance(weights, str):
+        weights = select(table, [weights])[1][weights]
+    given = beside("weights", weights, table, rows) if np.ndim(weights) else np.full(rows, weights)
+    with blaming("weights="):
+        values = as_numbers(read_column(given)[0])
+        if ((values < 0) | np.isinf(values)).any():
+            raise DataError("it holds a negative or infinite value")
+    values = np.where(values > 0, values, np.nan)
+    return replace(frame, weights=values if complete is None else values[complete])

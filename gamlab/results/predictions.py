@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -11,18 +11,18 @@ import pandas as pd
 
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame
+from gamlab.data.source import as_partitions
 from gamlab.design.design import Effect
 from gamlab.errors import GamlabError
 from gamlab.families.categorical import CategoricalFamily
 from gamlab.families.classical import Quasi
 from gamlab.fitting.fitted import FittedModel
 from gamlab.inference import intervals, prediction
+from gamlab.inference.arguments import check_choice
 from gamlab.inference.reference import critical_value
 from gamlab.linalg import Covariance
 from gamlab.results.base import Estimates, numbered
-from gamlab.results.new_rows import Labelled, names_needed, over_rows, weights_of
-
-_TYPES = ("response", "link", "terms", "lpmatrix")
+from gamlab.results.new_rows import Labelled, over_rows, weights_of, with_gaps
 
 
 class Predictions(Estimates):
@@ -64,18 +64,14 @@ class Predictions(Estimates):
             are numbered in that order. "terms" has a column for each term, under ``fit`` and ``se`` with
             `se_fit`.
         """
-        if type not in _TYPES:
-            raise GamlabError(f"There is no type={type!r}. Choose from {', '.join(_TYPES)}.")
+        check_choice("type", type, ("response", "link", "terms", "lpmatrix"))
         model = self.fitted
         excluded = prediction.find_effects(model, () if exclude is None else exclude)
         covariance = prediction.covariance_of(model, unconditional) if se_fit else None
-        names = names_needed(model, excluded, with_offset=type in ("response", "link"))
-        compute = {"terms": _terms, "lpmatrix": _lpmatrix}.get(type) or partial(
-            _predictors, on_link=type == "link"
-        )
-        return over_rows(
-            model, newdata, names, offset, partial(compute, model.without_rows(), excluded, covariance)
-        )
+        by_term = {"terms": _terms, "lpmatrix": _lpmatrix}.get(type)
+        function = by_term or partial(_predictors, on_link=type == "link")
+        compute = partial(function, model.without_rows(), excluded, covariance)
+        return over_rows(model, newdata, compute, excluded, offset, is_summed=not by_term)
 
     def get_prediction(
         self,
@@ -102,43 +98,35 @@ class Predictions(Estimates):
         """
         model = self.fitted
         excluded = prediction.find_effects(model, () if exclude is None else exclude)
-        names = names_needed(model, excluded, with_offset=True)
-        weights = weights_of(model, newdata, weights)
-        covariance = prediction.covariance_of(model, unconditional)
-
-        def table(alpha: float, with_responses: bool) -> pd.DataFrame:
-            critical = critical_value(alpha, model.test_df)
-            compute = partial(
-                _intervals, model.without_rows(), excluded, covariance, critical, with_responses
-            )
-            return over_rows(model, newdata, names, offset, compute, weights)
-
-        return Prediction(table)
+        portable, weights = model.without_rows(), weights_of(model, newdata, weights)
+        compute = partial(_moments, portable, excluded, prediction.covariance_of(model, unconditional))
+        return Prediction(portable, over_rows(model, newdata, compute, excluded, offset, weights))
 
 
 class Prediction:
     """Predicted means with their uncertainty, under statsmodels' names."""
 
-    def __init__(self, table: Callable[[float, bool], pd.DataFrame]) -> None:
-        self._table = table
-        self._means = table(0.05, False)
+    def __init__(self, model: FittedModel, moments: pd.DataFrame) -> None:
+        self._model, self._moments = model, moments
 
     @property
     def predicted_mean(self) -> pd.Series:
         """The predicted means."""
-        return self._means["mean"]
+        return self._moments["mean"]
 
     @property
     def se_mean(self) -> pd.Series:
         """Their standard errors."""
-        return self._means["mean_se"]
+        return self._moments["mean_se"]
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:
         """The limits for the means, or with `obs` for new responses."""
-        table, prefix = self._table(alpha, obs), "obs" if obs else "mean"
-        if f"{prefix}_ci_lower" not in table.columns:
+        if not isinstance(obs, bool | np.bool_):
+            raise GamlabError(f"obs= is True or False, not {obs!r}. Give the level as alpha=.")
+        if obs and not self._has_responses:
             raise GamlabError("This family has no distribution of numbers to take prediction intervals from.")
-        return table[[f"{prefix}_ci_lower", f"{prefix}_ci_upper"]]
+        prefix = "obs" if obs else "mean"
+        return self._table(alpha, obs)[[f"{prefix}_ci_lower", f"{prefix}_ci_upper"]]
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The means, standard errors and intervals at confidence ``1 - alpha``.
@@ -150,7 +138,15 @@ class Prediction:
             with `se_fit` where there are several means. ``obs_ci_lower`` and ``obs_ci_upper`` bound a
             new response, except for quasi families and categories.
         """
-        return self._table(alpha, True)
+        return self._table(alpha, self._has_responses)
+
+    @property
+    def _has_responses(self) -> bool:
+        return not isinstance(self._model.fit.family, Quasi | CategoricalFamily)
+
+    def _table(self, alpha: float, with_responses: bool) -> pd.DataFrame:
+        compute = partial(_intervals, self._model, critical_value(alpha, self._model.test_df), with_responses)
+        return as_partitions(self._moments).map(compute).concatenated()
 
 
 def _predictors(
@@ -163,17 +159,23 @@ def _predictors(
             return pd.Series(fits[0], frame.index, name="fit", copy=False)
         if not on_link and (categories := model.fit.family.categories(model.response)):
             return pd.DataFrame(fits.T, frame.index, list(categories), copy=False)
-        return _numbered_frame({"fit": fits}, frame)
+        return _numbered_frame({"fit": fits}, frame.index)
     variances = (
         np.einsum("aai->ai", variances) if on_link else prediction.response_variances(model, eta, variances)
     )
-    return _numbered_frame({"fit": fits, "se": np.sqrt(np.maximum(variances, 0))}, frame)
+    return _numbered_frame({"fit": fits, "se": _errors(variances)}, frame.index)
 
 
-def _numbered_frame(groups: dict[str, Array], frame: Frame) -> pd.DataFrame:
+def _errors(variances: Array) -> Array:
+    """Standard errors. Rounding can take a variance of zero just below it."""
+    return np.sqrt(np.maximum(variances, 0))
+
+
+def _numbered_frame(groups: dict[str, Array], index: pd.Index) -> pd.DataFrame:
+    """A column for each row of each group: all the first rows, then all the second, and so on."""
     count = len(next(iter(groups.values())))
     columns = {numbered(name, j): values[j] for j in range(count) for name, values in groups.items()}
-    return pd.DataFrame(columns, frame.index, copy=False)
+    return pd.DataFrame(columns, index, copy=False)
 
 
 def _terms(
@@ -200,34 +202,38 @@ def _lpmatrix(
     )
 
 
-def _intervals(
-    model: FittedModel,
-    excluded: list[Effect],
-    covariance: Covariance,
-    critical: float,
-    with_responses: bool,
-    frame: Frame,
+def _moments(
+    model: FittedModel, excluded: list[Effect], covariance: Covariance, frame: Frame
 ) -> pd.DataFrame:
-    family = model.fit.family
+    """All that intervals need of the rows: the means and predictors, their errors, and the weights."""
     eta, variances = prediction.linear_predictors(model, frame, excluded, covariance)
-    means, link_errors = family.mean(eta), np.sqrt(np.maximum(variances[0, 0], 0))
-    errors = np.sqrt(np.maximum(prediction.response_variances(model, eta, variances), 0))
-    if len(means) == 1:
-        lower, upper = intervals.mean_limits(family, eta[0], critical * link_errors)[:, None]
-    elif isinstance(family, CategoricalFamily):
+    groups = {
+        "mean": model.fit.family.mean(eta),
+        "mean_se": _errors(prediction.response_variances(model, eta, variances)),
+        "eta": eta,
+        "eta_se": _errors(np.einsum("aai->ai", variances)),
+    }
+    columns = {numbered(name, j): row for name, rows in groups.items() for j, row in enumerate(rows)}
+    return pd.DataFrame(columns | {"weights": prediction.row_weights(model, frame)}, frame.index)
+
+
+def _intervals(model: FittedModel, critical: float, with_responses: bool, table: pd.DataFrame) -> Labelled:
+    """The intervals of a table of `_moments`, which reach `critical` standard errors."""
+    complete = table["eta"].notna().to_numpy()
+    family, moments = model.fit.family, table[complete]
+    means, errors, eta, link_errors = (
+        moments.filter(regex=rf"^{name}(\.|$)").to_numpy().T for name in ("mean", "mean_se", "eta", "eta_se")
+    )
+    if isinstance(family, CategoricalFamily):
         lower, upper = intervals.chance_limits(means, critical * errors)
     else:
-        lower, upper = means - critical * errors, means + critical * errors
-    table = _numbered_frame(
-        {"mean": means, "mean_se": errors, "mean_ci_lower": lower, "mean_ci_upper": upper}, frame
+        ends = map(intervals.mean_limits, family.links, eta, critical * link_errors)
+        lower, upper = np.stack(list(ends), axis=1)
+    result = _numbered_frame(
+        {"mean": means, "mean_se": errors, "mean_ci_lower": lower, "mean_ci_upper": upper}, moments.index
     )
-    if with_responses and not isinstance(family, Quasi | CategoricalFamily):
-        weights = (
-            family.observe(frame, model.response).weights
-            if model.response.name in frame.values
-            else frame.weights
-        )
-        weights = np.ones(len(frame)) if weights is None else weights
-        limits = intervals.response_limits(family, eta, link_errors, weights, model.fit.scale, critical)
-        table["obs_ci_lower"], table["obs_ci_upper"] = limits
-    return table
+    if with_responses:
+        weights = moments["weights"].to_numpy()
+        limits = intervals.response_limits(family, eta, link_errors[0], weights, model.fit.scale, critical)
+        result["obs_ci_lower"], result["obs_ci_upper"] = limits
+    return with_gaps(result, None if complete.all() else complete, table)

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from gamlab.errors import GamlabError
+from gamlab.inference.arguments import as_list
 from gamlab.inference.bootstrap import bootstrap
 from gamlab.inference.prediction import covariance_of
 from gamlab.inference.scaling import standardized_coefficients
@@ -68,7 +69,7 @@ class Workbench(Estimates):
         """
         if not (at is None or isinstance(at, Mapping)):
             raise GamlabError(f'at= is a dict by column, such as {{"age": [10, 50]}}, not {at!r}.')
-        groups = [] if by is None else [by] if isinstance(by, str) else list(by)
+        groups = [] if by is None else as_list(by)
         if not all(isinstance(name, str) for name in (x, *groups)):
             raise GamlabError("slopes() takes the names of columns, not their values.")
         return slopes(self.fitted, x, groups, at or {}, alpha, covariance_of(self.fitted, unconditional))

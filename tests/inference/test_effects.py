@@ -239,3 +239,41 @@ def test_values_beyond_the_data_warn(model):
 def test_bad_arguments_are_named(model, method, arguments, message):
     with pytest.raises(gamlab.GamlabError, match=message):
         getattr(model, method)(**arguments)
+
+
+def test_the_band_of_a_smooth_shrunk_to_a_line_does_not_pinch(data):
+    model = gamlab.gam("y ~ s(w, sp=1e9) + x", data)
+    band = model.smooth_estimates(simultaneous=True)
+    level_error = np.sqrt(model.scale / len(data))
+    assert band["std_error"].min() < level_error / 10
+    expected = stats.t.ppf(0.975, model.df_resid) * np.maximum(band["std_error"], level_error)
+    assert_allclose(band["upper"] - band["estimate"], expected, rtol=0.03)
+
+
+@pytest.mark.parametrize("term", ["x", "standardize(x)", "I(x / 3)", "poly(x, 1)"])
+def test_a_line_has_no_significant_bend(data, term):
+    model = gamlab.gam(f"y ~ {term}", data)
+    bends = model.derivatives(model.vif().index, order=2)
+    assert len(bends) == 100 and not bends[[*FIGURES, "sign"]].any(axis=None)
+
+
+def test_derivatives_survive_a_covariate_far_from_zero(data):
+    near, far = (gamlab.gam("y ~ s(x)", data.assign(x=data["x"] + shift)).derivatives() for shift in (0, 1e9))
+    assert_allclose(far["estimate"], near["estimate"], atol=1e-3)
+
+
+def test_functions_of_one_column_move_together(data):
+    model = gamlab.gam("n ~ sin(6 * x) + cos(6 * x) + log(z) + I(log(z)^2)", data, "poisson")
+    for name, terms in {"x": model.vif().index[:2], "z": model.vif().index[2:]}.items():
+        curve = model.smooth_estimates(terms, scale="response")
+        rows = pd.DataFrame({"x": data["x"].mean(), "z": data["z"].mean()} | {name: curve[name]})
+        assert len(curve) == 100
+        assert_allclose(curve["estimate"], model.predict(rows))
+
+
+def test_at_takes_the_column_behind_a_transform(data):
+    model = gamlab.gam("y ~ s(log(z)) + sqrt(w)", data)
+    curve = model.smooth_estimates(at={"z": [0.2, 0.5], "w": 0.1}, scale="response")
+    assert_allclose(curve["estimate"], model.predict({"z": [0.2, 0.5], "w": 0.1}))
+    with pytest.raises(gamlab.DataError, match=r"log\(z\)"):
+        model.smooth_estimates(at={"z": -1})

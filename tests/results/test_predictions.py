@@ -1,3 +1,6 @@
+import pickle
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -131,3 +134,80 @@ def test_terms_of_one_covariate_keep_labels_of_their_own():
 def test_a_smooth_that_another_has_emptied_has_no_test():
     table = gamlab.gam("mpg ~ s(weight, 4) + s(weight, k=5)", gamlab.datasets.auto()).summary().smooth
     assert list(table["p_value"].isna()) == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "exclude"),
+    [
+        ("y ~ f + s(x, by=f, k=5) + s(many, bs='re') + offset(o)", "poisson", "s(x):fb"),
+        ("y ~ s(many, bs='re') + te(x, z)", "gaussian", "s(many)"),
+        (["y ~ s(x) + s(many, bs='re')", "~ u + s(x)"], "multinom(K=2)", None),
+        ("y ~ lo(x) + s(z) + u", "gaussian", "u"),
+    ],
+)
+def test_a_few_rows_predict_as_they_do_among_many(formula, family, exclude):
+    data = simulate(1, family, 600).assign(many=lambda frame: pd.Categorical(frame.index % 160))
+    model = gamlab.gam(formula, data, family)
+    few, many = (model.predict(rows, se_fit=True, exclude=exclude) for rows in (data.head(3), data))
+    assert few.to_numpy() == approx(many.head(3).to_numpy(), rel=1e-9)
+
+
+def test_predicting_an_empty_cell_warns(tmp_path):
+    is_empty = (DATA.f == "c") & (DATA.g == "yes")
+    model = gamlab.gam("y ~ f * g + x + s(x)", DATA[~is_empty], "poisson")
+    model.save(tmp_path / "model.gamlab")
+    new = DATA.assign(x=0.5)
+    for one in (model, gamlab.load(tmp_path / "model.gamlab")):
+        with warnings.catch_warnings(action="error"):
+            one.predict(new[~is_empty])
+            one.predict(new, type="terms")
+        for method in (one.predict, one.get_prediction, one.simulate):
+            with pytest.warns(gamlab.GamlabWarning, match=r"arbitrary.*f\[T.c\]:g\[T.yes\]"):
+                method(new)
+        with pytest.warns(gamlab.GamlabWarning, match="arbitrary"):
+            one.smooth_estimates("f:g", scale="response")
+
+
+def test_a_prediction_reads_its_rows_once(model):
+    new = DATA.head(3).assign(x=2.0)
+    with pytest.warns(gamlab.ExtrapolationWarning) as caught:
+        result = model.get_prediction(new)
+        table = result.summary_frame()
+        new["u"] = 100.0
+        assert pickle.loads(pickle.dumps(result)).summary_frame().equals(table)
+    assert len(caught) == 1
+
+
+def test_limits_for_a_precision_follow_its_link():
+    data = simulate(0, "gaulss", 60)
+    model = gamlab.gam(["y ~ x", "~ x"], data, "gaulss")
+    link, table = model.predict(type="link", se_fit=True), model.get_prediction().summary_frame()
+    assert list(table["mean_ci_lower.1"]) == approx(
+        list(1 / (0.01 + np.exp(link["fit.1"] + 1.959964 * link["se.1"])))
+    )
+
+
+@pytest.mark.parametrize(
+    "weights", [-1, [1, 2], ["a", "b", "c"], np.inf, pd.Series([1, 2, 3], [2, 1, 0]), "f"]
+)
+def test_bad_weights_of_new_rows_are_refused(model, weights):
+    with pytest.raises(gamlab.DataError, match="weights"):
+        model.get_prediction(DATA.head(3), weights=weights)
+
+
+def test_each_predictor_has_its_own_condition_number():
+    data = simulate(0, "gaulss", 200)
+    expected = max(np.linalg.cond(np.column_stack([np.ones(200), data[name]])) for name in "xc")
+    assert gamlab.gam(["y ~ x", "~ c"], data, "gaulss").condition_number == approx(expected)
+
+
+def test_labelled_hypotheses_are_matched_by_name(model):
+    test = model.t_test(pd.Series({"u": 2, "f[T.b]": -1}))
+    assert test.effect == approx([2 * model.params["u"] - model.params["f[T.b]"]])
+    with pytest.raises(gamlab.GamlabError, match="not in params: 'v'"):
+        model.t_test(pd.Series({"v": 1}))
+
+
+def test_a_level_in_the_place_of_obs_is_refused(model):
+    with pytest.raises(gamlab.GamlabError, match="alpha="):
+        model.get_prediction().conf_int(0.1)

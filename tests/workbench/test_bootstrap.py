@@ -183,8 +183,8 @@ def test_bands_cover_levels_and_surfaces(data):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"reps": 1}, "at least 2"),
-        ({"reps": 10**9}, "limit"),
+        ({"reps": 1}, "from 2 to"),
+        ({"reps": 2 * 10**8}, "limit"),
         ({"seed": "one"}, "seed must be"),
         ({"cluster": "firm"}, r"cluster=data\['firm'\]"),
         ({"cluster": np.ones(240)}, "one label"),

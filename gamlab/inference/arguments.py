@@ -1,0 +1,42 @@
+"""Checks of the arguments that several methods share."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamlab.errors import GamlabError
+
+
+def as_list(given: Any) -> list[Any]:
+    """One value or several, as a list."""
+    return list(given) if pd.api.types.is_list_like(given) else [given]
+
+
+def check_choice(argument: str, value: Any, choices: Collection[Any]) -> None:
+    if not isinstance(value, str | Integral) or value not in choices:
+        raise GamlabError(f"There is no {argument}={value!r}. Choose from {', '.join(map(repr, choices))}.")
+
+
+def check_count(argument: str, value: Any, least: int, most: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise GamlabError(f"{argument}= must be a whole number from {least} to {most:,}, not {value!r}.")
+
+
+def check_alpha(alpha: Any) -> None:
+    if not (isinstance(alpha, Real) and 0 < float(alpha) < 1):
+        raise GamlabError(f"alpha must lie between 0 and 1, such as 0.05 for 95% intervals. Got {alpha!r}.")
+
+
+def generator(seed: Any) -> np.random.Generator:
+    """NumPy's generator for the user's `seed`."""
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise GamlabError(
+            f"seed must be a whole number that is not negative, a numpy Generator or None, not {seed!r}."
+        ) from None
