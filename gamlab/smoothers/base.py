@@ -146,7 +146,7 @@ class Smoother(ABC):
                 "Use loess, kernel or knn for a surface.",
                 "method",
             )
-        if (sites.points.min(axis=0) == sites.points.max(axis=0)).any():
+        if not sites.ranges.all():
             raise DataError("A variable to smooth over has only one value. Remove it, or give more data.")
         self.sites = sites
         self.options = self.defaults | {name: value for name, value in options.items() if value is not None}

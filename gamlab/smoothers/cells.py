@@ -1,15 +1,29 @@
 """Cleveland and Grosse's (1991) k-d tree, and interpolation between the fits at its vertices."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from gamlab.arrays import Array
+from gamlab.smoothers.sites import Sites
 
-Piece = tuple[Array, int, Array]
-"""For each point a vertex; a component there (0 for the value, v + 1 for the slope in v); and its weight."""
+#: Stencils are made for about this many weights at a time, which keeps their temporaries in the cache.
+_BLOCK_WEIGHTS = 100_000
+
+
+class Stencil(NamedTuple):
+    """The interpolant at some points, as weights on the fits at a few vertices for each.
+
+    Attributes
+    ----------
+    vertices : ndarray of shape (vertices used, points)
+    weights : ndarray of shape (components, vertices used, points)
+        A vertex's components are its value and then, if they are used, its slope in each variable.
+    """
+
+    vertices: Array
+    weights: Array
 
 
 @dataclass(frozen=True)
@@ -56,91 +70,82 @@ class Cells:
             members += halves
         variables = np.arange(rows.shape[1])
         sides = np.arange(2 ** len(variables))[:, None] >> variables & 1
-        corners = np.array(boxes)[:, sides, variables].reshape(-1, len(variables))
-        vertices, numbers = np.unique(corners, axis=0, return_inverse=True)
+        corners = Sites.of(np.array(boxes)[:, sides, variables].reshape(-1, len(variables)))
         axes, cuts, children = map(np.array, zip(*nodes, strict=True))
-        return cls(axes, cuts, children, numbers.reshape(len(boxes), -1), vertices)
+        return cls(axes, cuts, children, corners.codes.reshape(len(boxes), -1), corners.points)
 
-    def pieces(self, points: Array, slopes: bool) -> Iterator[Piece]:
-        """The terms of the interpolant at points inside the box: cubic with `slopes`, else multilinear."""
-        variables = points.shape[1]
-        if variables == 1:
-            left = np.searchsorted(self.vertices[1:-1, 0], points[:, 0])
-            corners = np.array([left, left + 1])
-        else:
-            corners = self._corners(points)
-        bases = [self._basis(points, v, corners[0], corners[-1], slopes) for v in range(variables)]
-        is_blended = slopes and variables == 2
-        sign = -1.0 if is_blended else 1.0
-        for number, vertex in enumerate(corners):
-            factors = [bases[v][number >> v & 1] for v in range(variables)]
-            for component in range(1 + variables * slopes):
-                weight = sign * factors[0][component == 1]
-                for v in range(1, variables):
-                    weight *= factors[v][component == v + 1]
-                yield vertex, component, weight
-        if is_blended:
-            yield from self._edge_pieces(points, corners, bases)
+    def blocks(self, points: int) -> list[slice]:
+        """Runs of points that are few enough for one `stencil`."""
+        size = max(_BLOCK_WEIGHTS // (self.corners.shape[1] * (1 + self.vertices.shape[1])), 1)
+        return [slice(start, start + size) for start in range(0, points, size)]
 
-    def matrix(self, points: Array, slopes: bool) -> Any:
-        """The interpolant as a sparse matrix, on the vertices' values followed by each of their slopes."""
-        from scipy.sparse import csr_array
-
-        size, pieces = len(self.vertices), list(self.pieces(points, slopes))
-        columns = np.array([vertex + size * component for vertex, component, _ in pieces], np.int32).T.ravel()
-        weights = np.array([weight for *_, weight in pieces]).T.ravel()
-        starts = np.arange(0, len(weights) + 1, len(pieces), dtype=np.int32)
-        return csr_array((weights, columns, starts), (len(points), size * (1 + points.shape[1] * slopes)))
+    def stencil(self, points: Array, slopes: bool) -> Stencil:
+        """The interpolant at points inside the box: cubic with `slopes`, and otherwise multilinear."""
+        variables, corners = points.shape[1], self._corners(points)
+        low, high = (self.vertices.T.take(corners[end], axis=1) for end in (0, -1))
+        bases = _end_weights(points.T, low, high, slopes)
+        weights = bases[:, :, 0]
+        for v in range(1, variables):
+            # A component takes the slope's weight in its own variable, and the value's in the others.
+            by_value = weights[:, None] * bases[0, :, v, None]
+            by_slope = weights[:1, None] * bases[1:, :, v, None] if slopes else by_value[:0]
+            weights = np.concatenate([by_value, by_slope]).reshape(-1, 2 ** (v + 1), len(points))
+        if not (slopes and variables == 2):
+            return Stencil(corners, weights)
+        edges = self._edges(points, corners, bases)
+        return Stencil(np.vstack([corners, edges.vertices]), np.hstack([-weights, edges.weights]))
 
     def _corners(self, points: Array) -> Array:
-        """A point on a cut is above it, as in R's gam package. In three variables the fit jumps there."""
-        node, rows = np.zeros(len(points), np.intp), np.arange(len(points))
-        while np.isfinite(cut := self.cut[node]).any():
-            node = self.child[node] + (points[rows, self.axis[node]] >= cut)
-        return self.corners[node].T
+        """The corners of each point's cell, in rows. A point on a cut is above it, as in R's gam package."""
+        if points.shape[1] == 1:
+            return self.vertices[1:-1, 0].searchsorted(points[:, 0]) + np.arange(2)[:, None]
+        node, starts = np.zeros(len(points), np.intp), np.arange(0, points.size, points.shape[1])
+        values = points.ravel()
+        while (cut := self.cut.take(node)).min() < np.inf:
+            node = self.child.take(node) + (values.take(starts + self.axis.take(node)) >= cut)
+        return self.corners.T.take(node, axis=1)
 
-    def _basis(
-        self, points: Array, axis: int, low: Array, high: Array, cubic: bool
-    ) -> list[tuple[Array, ...]]:
-        """The weights of the value and the slope at each of two vertices, along one variable."""
-        start = self.vertices[:, axis][low]
-        width, offset = self.vertices[:, axis][high] - start, points[:, axis] - start
-        t = offset / width
-        rest = 1 - t
-        if not cubic:
-            return [(rest,), (t,)]
-        upper, bump = t * t * (3 - 2 * t), offset * rest
-        return [(1 - upper, bump * rest), (upper, -bump * t)]
-
-    def _edge_pieces(self, points: Array, corners: Array, bases: list[Any]) -> Iterator[Piece]:
+    def _edges(self, points: Array, corners: Array, bases: Array) -> Stencil:
         """Blend the curves along a cell's four edges, which pass through its neighbours' vertices too.
 
         These, less the tensor-product interpolant, give a surface that is continuous across cells.
         """
-        for across, side in np.ndindex(2, 2):
-            along = 1 - across
-            ends = [corners[side << across | end << along] for end in (0, 1)]
-            beyond = points.copy()
-            beyond[:, across] = np.nextafter(self.vertices[ends[0], across], np.inf if side else -np.inf)
-            neighbour, position = self._corners(beyond), self.vertices[:, along]
-            for end, inwards in ((0, 1), (1, -1)):
-                other = neighbour[(1 - side) << across | end << along]
-                ends[end] = np.where(inwards * (position[other] - position[ends[end]]) > 0, other, ends[end])
-            level, tilt = bases[across][side]
-            for vertex, (value, slope) in zip(
-                ends, self._basis(points, along, ends[0], ends[1], True), strict=True
-            ):
-                yield vertex, 0, level * value
-                yield vertex, along + 1, level * slope
-                yield vertex, across + 1, tilt * value
+        vertices = np.empty((2, 2, 2, len(points)), np.intp)
+        weights = np.empty((3, *vertices.shape))
+        for across, along in ((0, 1), (1, 0)):
+            # By the end of an edge, and then by the side of the cell on which the edge lies.
+            numbers = np.arange(2)[:, None] << along | np.arange(2) << across
+            ends, beyond = corners[numbers], np.array([points, points])
+            beyond[..., across] = np.nextafter(self.vertices[:, across].take(ends[0]), [[-np.inf], [np.inf]])
+            facing = self._corners(beyond.reshape(-1, 2)).reshape(4, 2, -1)[numbers[:, ::-1], [0, 1]]
+            position = self.vertices[:, along]
+            is_nearer = (position.take(facing) - position.take(ends)) * [[[1]], [[-1]]] > 0
+            vertices[across] = np.where(is_nearer, facing, ends)
+            low, high = position.take(vertices[across])
+            value, slope = _end_weights(points[:, along], low, high, True)
+            level, tilt = bases[:, :, across]
+            weights[[0, along + 1, across + 1], across] = level * value, level * slope, tilt * value
+        return Stencil(vertices.reshape(8, -1), weights.reshape(3, 8, -1))
+
+
+def _end_weights(x: Array, low: Array, high: Array, slopes: bool) -> Array:
+    """Interpolate along intervals. The first axis is the value and any slope, and the second is the end."""
+    offset = x - low
+    t = offset / (high - low)
+    rest = 1 - t
+    if not slopes:
+        return np.array([[rest, t]])
+    upper, bump = t * t * (3 - 2 * t), offset * rest
+    return np.array([[1 - upper, upper], [bump * rest, -bump * t]])
 
 
 def _split(rows: Array, box: Array, parts_ties: bool) -> tuple[int, float, list[Array]] | None:
     """Halve the rows at the lower median of their widest variable, unless that is the cell's edge."""
     axis = 0
     if rows.shape[1] > 1:
-        axis = int(np.argmax(np.ptp(rows, axis=0)))
-        rows = rows[np.argsort(rows[:, axis], kind="stable")]
+        columns = rows.T.copy()  # reductions along a short last axis are slow
+        axis = int((columns.max(axis=1) - columns.min(axis=1)).argmax())
+        rows = rows.take(columns[axis].argsort(kind="stable"), axis=0)
     cut = rows[(len(rows) - 1) // 2, axis]
     size = (len(rows) + 1) // 2 if parts_ties else int(np.searchsorted(rows[:, axis], cut, "right"))
     return (axis, cut, [rows[:size], rows[size:]]) if box[0, axis] < cut < box[1, axis] else None

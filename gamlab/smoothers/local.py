@@ -91,7 +91,7 @@ class Kernel(LocalSmoother):
             )
         if len(scale) < sites.variables:
             scale = scale * self._deviations()
-        if (scale < 1e-12 * np.ptp(sites.points, axis=0)).any():
+        if (scale < 1e-12 * sites.ranges).any():
             raise OptionError("The bandwidth is too small to measure against the range of x.", "bandwidth")
         self._lay_out(rule, scale, self._typical_neighbours(rule, scale) if sites.variables > 1 else 0)
 
@@ -141,19 +141,23 @@ class Loess(LocalSmoother):
     def _terms(self) -> int:
         return comb(self.sites.variables + self._degree(), self._degree())
 
+    def _least_rows(self) -> int:
+        """The farthest row of a window has no weight, so it takes one more than the fit has terms."""
+        return self._terms() + 1
+
     def _rule(self, rows: int, unit: str = "rows") -> Neighbourhood:
         span = check_number(self.options["span"], "span", high=100)
         near = min(int(rows * span + 1e-7), rows)
-        if near < min(self._terms() + 1, rows):
+        if near < min(self._least_rows(), rows):
             raise OptionError(
                 f"span={span:g} is too narrow: it holds {near} of {rows} {unit}, and the local fit needs "
-                f"{self._terms() + 1}. Widen it.",
+                f"{self._least_rows()}. Widen it.",
                 "span",
             )
         return Neighbourhood("tricube", self._degree(), near, max(span, 1) ** 0.5)
 
     def _prepare(self) -> None:
-        rule, scale = self._rule(self.sites.rows), np.ptp(self.sites.points, axis=0)
+        rule, scale = self._rule(self.sites.rows), self.sites.ranges
         if self.sites.variables > 1:
             trim = int(np.ceil(0.1 * self.sites.rows)) * (self.sites.rows > 3)
             trimmed = np.sort(self.sites.repeated(), axis=0)[trim : self.sites.rows - trim]
@@ -166,7 +170,10 @@ class Loess(LocalSmoother):
 
 
 class Lo(Loess):
-    """``lo`` of R's gam package: interpolated, with unscaled variables and a span of the distinct values."""
+    """``lo`` of R's gam package: interpolated, with unscaled variables.
+
+    As in R, the span is a share of the distinct values of one variable, but of the rows of several.
+    """
 
     method = "lo"
     defaults = {"span": 0.5, "degree": 1}
@@ -174,12 +181,18 @@ class Lo(Loess):
     def _prepare(self) -> None:
         if self.sites.variables > MAX_INTERPOLATED_VARIABLES:
             raise OptionError(f"lo takes at most {MAX_INTERPOLATED_VARIABLES} variables. Add separate terms.")
-        distinct = replace(self.sites, counts=np.ones(len(self.sites), np.intp))
-        rule = self._rule(len(distinct), "distinct values")
+        sites, unit = self.sites, "rows"
+        if sites.variables == 1:
+            sites, unit = replace(sites, counts=np.ones(len(sites), np.intp)), "distinct values"
+        rule = self._rule(sites.rows, unit)
         # A power of two changes no rounding, so ties between distances stay ties.
-        scale = np.full(self.sites.variables, 2.0 ** np.frexp(np.ptp(self.sites.points, axis=0).max())[1])
-        capacity = int(len(distinct) * (self.options["span"] * 0.2))
-        self.layout = Layout(distinct, rule, scale, capacity, parts_ties=True)
+        scale = np.full(sites.variables, 2.0 ** np.frexp(sites.ranges.max())[1])
+        capacity = int(sites.rows * (self.options["span"] * 0.2))
+        self.layout = Layout(sites, rule, scale, capacity, parts_ties=True)
+
+    def _least_rows(self) -> int:
+        """Over a few distinct values, windows this narrow give the mean at each, as in R."""
+        return 2 if self.sites.variables == 1 and len(self.sites) < self.sites.rows else super()._least_rows()
 
     def _weigh(self, weights: Array) -> Weighted:
         layout = self.layout
@@ -210,10 +223,14 @@ class Lowess(Loess):
         self.iterations = check_count(self.options["iterations"], "iterations", 0, 100)
         super()._prepare()
 
+    def _rule(self, rows: int, unit: str = "rows") -> Neighbourhood:
+        """As in R, a window whose values spread over a thousandth of the range or less gives its mean."""
+        return replace(super()._rule(rows, unit), least_spread=1e-3)
+
     def _weigh(self, weights: Array) -> Weighted:
-        return (
-            self.layout.weigh(weights) if self.is_linear else RobustFit(self.layout, weights, self.iterations)
-        )
+        if self.is_linear:
+            return self.layout.weigh(weights)
+        return RobustFit(self.layout, weights, self.iterations)
 
     def _choose(self, y: Array, weights: Array) -> Any:
         """Tune on responses pulled in to the robust fit, so that outliers do not choose the span."""

@@ -7,8 +7,7 @@ import numpy as np
 
 from gamlab.arrays import Array
 from gamlab.smoothers.base import Curve, Linear
-from gamlab.smoothers.cells import Cells
-from gamlab.smoothers.kernels import profile
+from gamlab.smoothers.cells import Cells, Stencil
 from gamlab.smoothers.sites import Sites, as_columns, repeat_rows
 from gamlab.smoothers.windows import Neighbourhood, invert_grams, monomials
 
@@ -78,17 +77,47 @@ class VertexCurve(LocalCurve):
     fits: Array
 
     def _inside(self, points: Array) -> Array:
-        result = np.zeros((len(self.fits), len(points)))
-        for vertex, component, weight in self.cells.pieces(points, self.rule.degree > 0):
-            if component == 0:
-                result[1:] += weight * self.fits[1:].take(vertex, axis=1)
-            result[0] += weight * self.fits[component].take(vertex)
+        result = np.empty((len(self.fits), len(points)))
+        for block in self.cells.blocks(len(points)):
+            vertices, weights = self.cells.stencil(points[block], self.rule.degree > 0)
+            fits = self.fits.take(vertices, axis=1)
+            result[0, block] = np.einsum("cvp,cvp->p", weights, fits)
+            result[1:, block] = np.einsum("vp,cvp->cp", weights[0], fits[1:])
         return result
 
 
 def _per_unit(components: Array, radii: Array) -> Array:
     """Turn slopes per radius into slopes per unit."""
     return np.concatenate([components[:1], components[1:] / radii[None]])
+
+
+class Interpolant:
+    """The stencils of all sites, as one sparse matrix, for products in every sweep."""
+
+    def __init__(self, cells: Cells, points: Array, slopes: bool) -> None:
+        from scipy.sparse import csr_array
+
+        self.blocks, size = cells.blocks(len(points)), len(cells.vertices)
+        for block in self.blocks:
+            vertices, weights = cells.stencil(points[block], slopes)
+            if not block.start:
+                self._weights = np.empty((len(points), *weights.shape[:2]))
+                self._columns = np.empty(self._weights.shape, np.int32)
+            self._weights[block] = weights.transpose(2, 0, 1)
+            self._columns[block] = (vertices + size * np.arange(len(weights))[:, None, None]).transpose(
+                2, 0, 1
+            )
+        starts = np.arange(0, self._weights.size + 1, self._weights[0].size, dtype=np.int32)
+        self._matrix = csr_array(
+            (self._weights.ravel(), self._columns.ravel(), starts), (len(points), size * len(weights))
+        )
+
+    def __call__(self, fits: Array) -> Array:
+        """The values at the sites, from a row for each component of the fits at the vertices."""
+        return self._matrix @ fits.ravel()
+
+    def stencil(self, block: slice) -> Stencil:
+        return Stencil(self._columns[block, 0].T, self._weights[block].transpose(1, 2, 0))
 
 
 class Layout:
@@ -106,7 +135,7 @@ class Layout:
         self.cells = None
         if capacity is not None:
             self.cells = Cells.of(repeat_rows(self.points, sites.counts), capacity, parts_ties)
-            self.interpolant = self.cells.matrix(self.points, rule.degree > 0)
+            self.interpolant = Interpolant(self.cells, self.points, rule.degree > 0)
             self.centres = self.cells.vertices if rule.rows else self._within_reach(self.cells.vertices)
         self.windows = rule.windows(self.points, sites.counts, self.centres)
 
@@ -154,25 +183,24 @@ class VertexFit(Linear):
         return np.einsum("ijt,jt->it", self.rows, self.layout.windows.moments(totals))
 
     def multiply(self, totals: Array) -> Array:
-        return self.layout.interpolant @ self._fits(totals).ravel()
+        return self.layout.interpolant(self._fits(totals))
 
     def diagonal(self) -> Array:
-        rule, diagonal = self.layout.rule, np.zeros(len(self.sites))
-        # Blocks keep the many temporaries in cache.
-        for start in range(0, len(diagonal), 16384):
-            points, out = self.layout.points[start : start + 16384], diagonal[start : start + 16384]
-            for vertex, component, weight in self.cells.pieces(points, rule.degree > 0):
-                if component == 0:  # each vertex comes first with its value, and then with its slopes
-                    moments = self._unit_moments(points, vertex)
-                out += weight * np.einsum("jp,jp->p", self.rows[component].take(vertex, axis=1), moments)
+        layout, diagonal = self.layout, np.empty(len(self.sites))
+        for block in layout.interpolant.blocks:
+            vertices, weights = layout.interpolant.stencil(block)
+            vertices = np.ascontiguousarray(vertices, np.intp)
+            moments = self._unit_moments(layout.points[block], vertices)
+            fits = np.einsum("cjvp,jvp->cvp", self.rows.take(vertices, axis=2), moments)
+            diagonal[block] = (fits * weights).sum(axis=(0, 1))
         return diagonal
 
-    def _unit_moments(self, points: Array, vertex: Array) -> Array:
-        """What a unit of weighted response at each point adds to the moments at its vertex."""
+    def _unit_moments(self, points: Array, vertices: Array) -> Array:
+        """What a unit of weighted response at each point adds to the moments at each of its vertices."""
         layout = self.layout
-        offsets = (points.T - layout.centres.T.take(vertex, axis=1)) / layout.windows.radii.take(vertex)
-        kernel = profile(layout.rule.kernel, np.sqrt(np.einsum("vp,vp->p", offsets, offsets)))
-        return kernel * monomials(offsets, layout.rule.degree)
+        offsets = points.T[:, None] - layout.centres.T.take(vertices, axis=1)
+        offsets /= layout.windows.radii.take(vertices)
+        return layout.rule.weights(offsets) * monomials(offsets, layout.rule.degree)
 
     def curve(self, totals: Array) -> Curve:
         return VertexCurve(*self.layout.frame(self.cells.vertices), self.cells, self._fits(totals))
@@ -188,6 +216,6 @@ class QuadraticFit(VertexFit):
 
     def _fits(self, totals: Array) -> Array:
         fits = super()._fits(totals)
-        residuals = totals - self.mass * (self.layout.interpolant @ fits.ravel())
+        residuals = totals - self.mass * self.layout.interpolant(fits)
         quadratic = self.inverse_gram @ (self.terms @ residuals) @ self.terms
         return fits + super()._fits(self.mass * quadratic)

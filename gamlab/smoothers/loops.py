@@ -23,6 +23,20 @@ def count_below(x: Array, limits: Array, inclusive: bool) -> Array:
 
 
 @njit(nogil=True, cache=True)
+def nearest_distances(x: Array, targets: Array, count: int) -> Array:
+    """The least and the greatest distance from each sorted target to its `count` nearest x, in two rows."""
+    distances, nearest, first = np.empty((2, len(targets))), 0, 0
+    for i, at in enumerate(targets):
+        while nearest + 1 < len(x) and x[nearest] + x[nearest + 1] < 2 * at:
+            nearest += 1
+        while first + count < len(x) and x[first] + x[first + count] < 2 * at:
+            first += 1
+        distances[0, i] = abs(at - x[nearest])
+        distances[1, i] = max(at - x[first], x[first + count - 1] - at)
+    return distances
+
+
+@njit(nogil=True, cache=True)
 def box_moments(x: Array, v: Array, centres: Array, start: Array, stop: Array, sums: Array) -> None:
     """Set sums[k, i] to the sum of v (x − centre)^k over window i, for up to three powers.
 
@@ -74,7 +88,9 @@ def tricube_moments(
             s0, s1 = s0 + term, s1 + term * u
             if powers > 2:
                 term *= square
-                s2, s3, s4 = s2 + term, s3 + term * u, s4 + term * square
+                s2 += term
+                if powers > 3:
+                    s3, s4 = s3 + term * u, s4 + term * square
         sums[0, i], sums[1, i], sums[2, i], sums[3, i], sums[4, i] = s0, s1, s2, s3, s4
     return sums[:powers]
 

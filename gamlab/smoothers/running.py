@@ -213,6 +213,14 @@ class Supersmoother(Smoother):
         return SuperFit(self.sites, weights, self.bass)
 
 
+def _left_out_errors(residuals: Array, leverages: Array) -> Array:
+    """Absolute leave-one-out residuals. A row that alone decides its fit takes that of the row before."""
+    errors = np.abs(residuals) / np.maximum(1 - leverages, 1e-8)
+    for row in np.flatnonzero(leverages[1:] > 1 - 1e-8):
+        errors[row + 1] = errors[row]
+    return errors
+
+
 class SuperFit(Nonlinear):
     """Windows count rows and may end inside a run of ties. As in R, tied rows are ordered by response."""
 
@@ -250,7 +258,7 @@ class SuperFit(Nonlinear):
         fits, errors, totals = [], [], weights * y
         for line in lines:
             fit = line.fit(totals)
-            left_out = np.abs(y - fit) / np.maximum(1 - weights * line.level, 1e-8)
+            left_out = _left_out_errors(y - fit, weights * line.level)
             fits.append(pool(fit))
             errors.append(pool(midrange.fit(weights * left_out)))
         least = np.minimum(np.minimum(errors[0], errors[1]), errors[2])

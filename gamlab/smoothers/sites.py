@@ -59,6 +59,11 @@ class Sites:
     def rows(self) -> int:
         return int(self.counts.sum())
 
+    @cached_property
+    def ranges(self) -> Array:
+        """The range of each variable."""
+        return np.array([self.x[-1] - self.x[0], *map(np.ptp, self.points.T[1:])])
+
     def total(self, values: Array) -> Array:
         """Sum the rows' values at each site."""
         if len(self.codes) == len(self):
@@ -98,8 +103,7 @@ class Sites:
 def centred_windows(centres: Array, size: int, rows: int) -> tuple[Array, Array]:
     """Ranges of `size` rows about each centre, moved inwards at the ends."""
     size = min(size, rows)
-    start = centres - size // 2
-    np.clip(start, 0, rows - size, out=start)
+    start = np.minimum(np.maximum(centres - size // 2, 0), rows - size)
     return start, start + size
 
 

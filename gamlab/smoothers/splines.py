@@ -1,11 +1,13 @@
 """Cubic smoothing splines and regression splines, in a B-spline basis."""
 
+import math
+from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cache
 from types import ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.linalg.lapack import dpbtrs
 
 from gamlab.arrays import Array
 from gamlab.smoothers.base import GCV, Curve, Linear, Smoother, Weighted, best_candidate, count_ladder
@@ -18,6 +20,7 @@ MAX_KNOTS = 1000
 MAX_REGRESSION_KNOTS = 500
 
 
+@cache
 def _loops() -> ModuleType:
     from gamlab.smoothers import spline_loops
 
@@ -29,10 +32,10 @@ class Basis:
 
     def __init__(self, knots: Array, x: Array) -> None:
         self.knots, self.size, width = knots, len(knots) + 2, knots[-1] - knots[0]
-        self.padded = np.pad((knots - knots[0]) / width, 3, "edge")
-        self.interval = np.searchsorted(knots[1:-1], x, "right")
+        self.padded = np.concatenate([np.zeros(3), (knots - knots[0]) / width, np.ones(3)])
+        self.interval = knots[1:-1].searchsorted(x, "right")
         self.values = _loops().basis(self.padded, (x - knots[0]) / width, self.interval)
-        self.starts = np.append(0, np.cumsum(np.bincount(self.interval, minlength=len(knots) - 1)))
+        self.starts = np.bincount(self.interval + 1, minlength=len(knots)).cumsum()
 
     def combine(self, coefficients: Array) -> Array:
         return _loops().combine(self.values, self.interval, coefficients)
@@ -44,9 +47,9 @@ class Basis:
         """Bᵀ times `totals`, for sorted x."""
         return _loops().moments(self.values, self.starts, totals)
 
-    def roots(self, mass: Array) -> Array:
-        """Four rows for each interval whose cross-product is BᵀWB, for sorted x."""
-        return _loops().interval_roots(self.values, self.starts, mass)
+    def data_factor(self, mass: Array) -> Array:
+        """The factor of BᵀWB, for sorted x."""
+        return _loops().data_factor(self.values, self.starts, mass)
 
     def curvatures(self) -> Array:
         """At each knot, the second derivatives of the three B-splines that have one."""
@@ -54,11 +57,9 @@ class Basis:
         slope, bend = 3 / (t[4:-1] - t[1:-4]), 2 / (t[4:-2] - t[2:-4])
         return bend[:, None] * np.column_stack([slope[:-1], -slope[:-1] - slope[1:], slope[1:]])
 
-    def penalty_roots(self) -> Array:
-        """Two rows for each interval whose cross-product is the integral of f″², f″ being linear there."""
-        curvatures, widths = self.curvatures(), np.diff(self.padded[3:-3])[:, None]
-        left, right = np.pad(curvatures[:-1], ((0, 0), (0, 1))), np.pad(curvatures[1:], ((0, 0), (1, 0)))
-        return np.stack([(left + right) * np.sqrt(widths / 4), (left - right) * np.sqrt(widths / 12)], axis=1)
+    def penalty_factor(self) -> Array:
+        """The factor of the integral of f″²."""
+        return _loops().penalty_factor(self.curvatures(), self.padded[4:-3] - self.padded[3:-4])
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,9 @@ class SplineFit(Linear):
     basis: Basis
     band: Array
 
+    @abstractmethod
     def solve(self, moments: Array) -> Array:
-        raise NotImplementedError
+        """Σ times a vector."""
 
     def multiply(self, totals: Array) -> Array:
         return self.basis.combine(self.solve(self.basis.moments(totals)))
@@ -91,45 +93,48 @@ class SplineFit(Linear):
         return SplineCurve(self.basis.knots, self.solve(self.basis.moments(totals)))
 
 
-class PenalizedFit(SplineFit):
-    """Its λ is relative to the total weight, so the same range suits all data."""
+class SmoothingFit(SplineFit):
+    """A smoothing spline's fit. Its λ is relative to the total weight, so the same range suits all data."""
 
     LOG_LAMBDAS = (-70.0, 10.0)
 
     def __init__(self, smoother: "SmoothingSpline", weights: Array) -> None:
         super().__init__(smoother.sites, weights)
         self.basis, self.penalty = smoother.basis, smoother.penalty
-        self.total = self.mass.sum()
-        self.roots = self.basis.roots(self.mass) / np.sqrt(self.total)
-        self.root_intervals = np.arange(len(self.roots)).repeat(4)
+        self.total = float(self.mass.sum())
+        self.data = self.basis.data_factor(self.mass / self.total)
 
-    def penalize(self, log_lambda: float) -> "PenalizedFit":
-        self.factor = _loops().triangularize(self.roots, self.penalty, np.exp(log_lambda / 2))
-        self.band = _loops().inverse_band(self.factor) / self.total
+    def penalize(self, log_lambda: float) -> "SmoothingFit":
+        loops = _loops()
+        self.factor = loops.penalized_factor(self.data, self.penalty, math.exp(log_lambda))
+        self.band = loops.inverse_band(self.factor)
+        self._trace = loops.trace_of_product(self.data, self.band)
         return self
 
     @property
     def trace(self) -> float:
-        forms = _loops().quadratic_forms(self.roots.reshape(-1, 4), self.root_intervals, self.band)
-        return float(forms.sum() * self.total)
+        return self._trace
+
+    def diagonal(self) -> Array:
+        return super().diagonal() / self.total
 
     def solve(self, moments: Array) -> Array:
-        return dpbtrs(self.factor.T, moments / self.total, lower=1)[0]
+        return _loops().solve(self.factor, moments / self.total)
 
-    def match_trace(self, target: float) -> "PenalizedFit":
-        """Find λ by Newton-like steps from its large-sample value, bisecting when one leaves the bracket."""
+    def match_trace(self, target: float) -> "SmoothingFit":
+        """Find λ by secant steps from its large-sample value, bisecting when one leaves the bracket."""
         low, high = self.LOG_LAMBDAS
-        goal = np.log(max(target - 2, 1e-9))
-        log_lambda, slope, before = -4 * np.log(2.83 * (target - 1)), -0.35, None
+        excess = max(target - 2, 1e-9)  # its logarithm is nearly linear in log λ
+        log_lambda, slope, before = -4 * math.log(2.83 * (target - 1)), -0.35, None
         for _ in range(60):
-            miss = np.log(max(self.penalize(log_lambda).trace - 2, 1e-12)) - goal
-            if abs(miss) * np.exp(goal) < 1e-9 * target or high - low < 1e-7:
+            miss = math.log(max(self.penalize(log_lambda).trace - 2, 1e-12) / excess)
+            if abs(miss) * excess < 1e-8 * target or high - low < 1e-7:
                 break
             low, high = (log_lambda, high) if miss > 0 else (low, log_lambda)
             if before is not None:
                 slope = min((miss - before[1]) / (log_lambda - before[0]), -1e-12)
             before = log_lambda, miss
-            log_lambda -= np.clip(miss / slope, -8, 8)
+            log_lambda -= min(max(miss / slope, -8), 8)
             if not low < log_lambda < high:
                 log_lambda = (low + high) / 2
         return self
@@ -158,23 +163,27 @@ class SmoothingSpline(Smoother):
                 "df",
             )
         self.basis = Basis(knots, x)
-        self.penalty = self.basis.penalty_roots()
+        self.penalty = self.basis.penalty_factor()
 
     def _weigh(self, weights: Array) -> Weighted:
-        return PenalizedFit(self, weights).match_trace(self.target)
+        return SmoothingFit(self, weights).match_trace(self.target)
 
     def _choose(self, y: Array, weights: Array) -> Any:
         """Search over λ, which saves finding it for each df."""
         criterion = GCV(self.sites, y, weights)
-        fit = PenalizedFit(self._with(criterion.sites, 2 - self.uncounted), criterion.mass)
+        fit = SmoothingFit(self._with(criterion.sites, 2 - self.uncounted), criterion.mass)
         most = min(len(fit.basis.knots), self._knot_count())
 
+        @cache
         def score(log_lambda: float) -> float:
             return criterion(fit) if fit.penalize(log_lambda).trace < most - 0.01 else np.inf
 
-        coarse = best_candidate(np.arange(4.0, -45, -0.75), score)
-        best = best_candidate(coarse + np.linspace(0.6, -0.6, 13), score)
-        return float(np.clip(fit.penalize(best).trace, 2, most)) - self.uncounted
+        step = 0.75
+        best = best_candidate(np.arange(4.0, -45, -step), score)
+        below, above = score(best - step) - score(best), score(best + step) - score(best)
+        if 0 < below < np.inf and 0 < above < np.inf:
+            best += step / 2 * (below - above) / (below + above)  # the lowest point of a parabola
+        return min(max(fit.penalize(best).trace, 2), most) - self.uncounted
 
 
 class GamSpline(SmoothingSpline):
@@ -196,6 +205,8 @@ class GamSpline(SmoothingSpline):
 def _apart(knots: Array) -> Array:
     """Drop the inner knots that lie within rounding distance of another."""
     gap = 1e-7 * (knots[-1] - knots[0])
+    if (knots[1:] - knots[:-1]).min() > 2 * gap:
+        return knots
     steps, first = np.unique(np.floor((knots - knots[0]) / gap), return_index=True)
     inner = knots[first[1:][np.diff(steps) > 1]]
     return np.concatenate([knots[:1], inner[inner < knots[-1] - gap], knots[-1:]])
@@ -236,9 +247,12 @@ class RegressionSpline(Smoother):
 class RegressionFit(SplineFit):
     def __init__(self, sites: Sites, weights: Array, basis: Basis, natural: Array) -> None:
         super().__init__(sites, weights)
-        self.basis, roots = basis, basis.roots(self.mass)
-        touched = np.arange(len(roots))[:, None] + np.arange(4)
-        rows = (roots @ natural[touched]).reshape(-1, natural.shape[1])
+        self.basis, factor = basis, basis.data_factor(self.mass / self.mass.max())
+        # These rows have the same cross-product as the weighted natural splines at the sites.
+        rows = natural.copy()
+        for k in range(1, 4):
+            rows[:-k] += factor[:-k, k, None] * natural[k:]
+        rows *= np.sqrt(factor[:, :1] * self.mass.max())
         root = natural @ np.linalg.pinv(np.linalg.qr(rows, "r"), rtol=1e-7)
         self.covariance = root @ root.T
         self.band = np.column_stack([np.pad(self.covariance.diagonal(k), (0, k)) for k in range(4)])

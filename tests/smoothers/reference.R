@@ -4,10 +4,17 @@ set.seed(1)
 n <- 120
 x <- round(runif(n), 6); z <- round(3 * runif(n), 6); w <- round(runif(n, 0.5, 2), 2)
 y <- round(sin(7 * x) + z + rt(n, 3) / 3, 4); tied <- round(30 * x)
+skewed <- round(exp(9 * x), 4); lone_end <- pmin(tied, 27) + (x == max(x)); few <- round(4 * x)
+twice <- c(1:70, 1:50)
 at_rows <- function(curve, x) curve$y[match(x, curve$x)]
 direct <- function(formula, ...) fitted(loess(formula, weights = w, surface = "direct", ...))
 jsonlite::write_json(list(
-  x = x, z = z, w = w, y = y, tied = tied,
+  x = x, z = z, w = w, y = y, tied = tied, skewed = skewed, lone_end = lone_end, few = few,
+  twice = cbind(x, z)[twice, ],
+  lowess_skewed = at_rows(lowess(skewed, y, 0.3, delta = 0), skewed),
+  supersmoother_lone_end = at_rows(supsmu(lone_end, y), lone_end),
+  lo_few = c(suppressWarnings(gam.lo(lo(few), y, w))$residuals),
+  lo_twice = c(gam.lo(lo(x[twice], z[twice]), y, w, ncols = 2)$residuals),
   lowess = at_rows(lowess(x, y, 0.3, delta = 0), x),
   loess = direct(y ~ x, span = 0.4), surface = direct(y ~ x + z, span = 0.5),
   supersmoother = at_rows(supsmu(x, y, w, bass = 3), x),

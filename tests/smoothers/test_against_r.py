@@ -17,9 +17,11 @@ R["xz"] = np.column_stack([R["x"], R["z"]])
     ("name", "x", "method", "options", "tolerance"),
     [
         ("lowess", "x", "lowess", {"span": 0.3}, 1e-6),
+        ("lowess_skewed", "skewed", "lowess", {"span": 0.3}, 1e-6),
         ("loess", "x", "loess", {"span": 0.4, "weights": R["w"]}, 1e-7),
         ("surface", "xz", "loess", {"span": 0.5, "weights": R["w"]}, 1e-7),
         ("supersmoother", "x", "supersmoother", {"bass": 3, "weights": R["w"]}, 1e-7),
+        ("supersmoother_lone_end", "lone_end", "supersmoother", {}, 1e-7),
         ("median", "x", "median", {"k": 9}, 1e-9),
         ("spline", "tied", "spline", {"df": 7, "weights": R["w"]}, 1e-3),
         ("cubic_spline", "x", "cubic_spline", {"knots": 4, "weights": R["w"]}, 1e-7),
@@ -35,6 +37,8 @@ def test_base_r(name, x, method, options, tolerance):
     [
         ("s", "x", "s", {"df": 5}, 1e-3),
         ("lo", "tied", "lo", {"span": 0.4}, 1e-7),
+        ("lo_few", "few", "lo", {}, 2e-3),
+        ("lo_twice", "twice", "lo", {}, 0.04),  # R's own fit moves as much with the order of rows
         ("lo_surface", "xz", "lo", {}, 1e-7),
     ],
 )
