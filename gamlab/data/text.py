@@ -18,7 +18,9 @@ _DATE = re.compile(
     re.VERBOSE,
 )
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?")
+#: "3.1 kg" or "R$ 4,50", with the unit in one of the two groups.
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?([^\d\s.,+]\D*[23]?)|([A-Z]{1,2}\$|[A-Z]{3} (?=.*[.,]))\s?[\d.,]+")
+#: A class of numbers: "3+", "5 or more" or "18-24".
 _CLASS = re.compile(r"\d[\d.,]*\s?(\+|or (more|less|fewer)|[-–]\s?\d[\d.,]*)")
 _MISSING = frozenset(
     ["", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "#na"]
@@ -41,22 +43,22 @@ def refuse_disguised(name: str, levels: Sequence[Level]) -> None:
         )
     if len(present) <= _FEW and any(map(_CLASS.fullmatch, present)):
         return
-    if len(present) > _FEW and _mostly(_CLOCK, present):
-        raise DataError(
-            f"Column {name!r} holds times as text: {listing(texts, 3)}. "
-            f"Convert it with pandas.to_timedelta or pandas.to_datetime. {remedy}"
-        )
-    if len(present) > _FEW and not _mostly(_DRESSED_NUMBER, present) and (unit := _common_unit(present)):
-        raise DataError(
-            f"Column {name!r} holds numbers as text: {listing(texts, 3)}. "
-            f"Remove {unit!r} with .str.replace, and convert it with pandas.to_numeric. {remedy}"
-        )
     if _mostly(_DRESSED_NUMBER, present):
         offending = [text for text in texts if not _PLAIN_NUMBER.fullmatch(text.strip())]
         offending.sort(key=lambda text: bool(_DRESSED_NUMBER.fullmatch(text.strip())))
         raise DataError(
             f"Column {name!r} holds numbers as text: {listing(offending or texts)}. Convert it with "
             f"pandas.to_numeric, or read the file with decimal=, thousands= or na_values=. {remedy}"
+        )
+    if len(present) > _FEW and _mostly(_CLOCK, present):
+        raise DataError(
+            f"Column {name!r} holds times as text: {listing(texts, 3)}. "
+            f"Convert it with pandas.to_timedelta or pandas.to_datetime. {remedy}"
+        )
+    if len(present) > _FEW and (unit := _common_unit(present)):
+        raise DataError(
+            f"Column {name!r} holds numbers as text: {listing(texts, 3)}. "
+            f"Remove {unit!r} with .str.replace, and convert it with pandas.to_numeric. {remedy}"
         )
 
 

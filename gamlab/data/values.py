@@ -76,8 +76,8 @@ class Labels:
 
     def aligned(self, levels: tuple[Level, ...]) -> Labels:
         """The same labels, coded by `levels` and then by any others that occur."""
-        if self.levels == levels:
-            return self
+        if self.levels == levels:  # They may still differ in type, as 0 and 1 do from False and True.
+            return replace(self, levels=levels)
         codes, extended = positions(self.levels, levels), list(levels)
         if -1 in codes:
             for old in np.flatnonzero(self.counts()).tolist():

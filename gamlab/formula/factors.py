@@ -99,7 +99,8 @@ def factor(
     if labels != levels:
         return Labels(Labels.of(x).known_codes(levels), (), True, ordered, contrast).renamed(labels)
     coded = Labels.of(x).aligned(levels)
-    return Labels(coded.codes, coded.levels, True, ordered and coded.levels == levels, contrast)
+    unseen = coded.levels[len(levels) :]
+    return Labels(coded.codes, labels + unseen, True, ordered and not unseen, contrast)
 
 
 def learn_as_numeric(x: Partitions[Values]) -> Constants:

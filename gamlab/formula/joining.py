@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial, reduce
-from itertools import product
+from itertools import cycle, islice, product
 from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gamlab.data.values import Labels, Level, either, missing_rows, plain_levels
+from gamlab.data.values import Labels, Level, either, missing_rows
 from gamlab.errors import DataError
+from gamlab.formula.constants import combine
 
 MAX_COMBINATIONS = 100_000
 
@@ -48,6 +49,11 @@ def _combinations(factors: tuple[Labels, ...], join: Callable[[tuple[str, ...]],
 
 def paste(*items: Any, sep: str = " ") -> Any:
     """The text of columns and constants, joined in each row. Only combinations that occur are made."""
+    if not isinstance(sep, str):
+        raise TypeError("sep= is text")
+    if count := max((len(item) for item in items if isinstance(item, tuple)), default=0):
+        rows = zip(*(cycle(combine(item)) for item in items), strict=False)  # as in paste0("Q", 1:4)
+        return tuple(paste(*row, sep=sep) for row in islice(rows, count))
     return reduce(partial(_paste_two, sep), map(as_character, items))
 
 
@@ -71,8 +77,10 @@ def paste0(*items: Any) -> Any:
 
 def as_character(x: Any) -> Labels | str:
     """Plain text, whose levels are sorted as text whatever order they had."""
+    if isinstance(x, Level):
+        return _text(x)
     if not isinstance(x, Labels | np.ndarray):
-        return _text(*plain_levels([x]))
+        raise TypeError(f"{x!r} is not one label")
     labels = Labels.of(x)
     return Labels(labels.codes, ()).renamed([_text(level) for level in labels.levels])
 

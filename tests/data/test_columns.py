@@ -56,6 +56,12 @@ def test_labels(dtype):
     assert learned(stored(["b", None, "a", "b"], dtype)) == ([1, 0, 1], ("a", "b"))
 
 
+@pytest.mark.parametrize("new", [[False, True], [0, 1], ["FALSE", "True"]])
+def test_new_booleans_in_any_spelling(new):
+    variables = learn_variables("y ~ I(2 * x)", {"y": Y, "x": [True, False] * 2}).variables
+    assert variables.evaluate({"x": new})[0].values["I(2 * x)"].tolist() == [0, 2]
+
+
 def test_polars():
     pl = pytest.importorskip("polars")
     labels = ["b", None, "a", "b"]

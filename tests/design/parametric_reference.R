@@ -23,7 +23,7 @@ formulas <- c(
   "ns(x, knots = quantile(x)[3], Boundary.knots = range(x))", "ns(pmax(x, 4), 4)", "bs(pmin(x, 6), 7)",
   "cut(x, c(0, 3, 6, 12), labels = c('end', 'mid', 'end'))", "as.numeric(cut(x, c(-9, -5, 0, 3, 6, 12)))",
   "factor(k, c(2, 7, 10), c('few', 'many', 'many'))", "factor(k, label = 'size')", "factor(k / 10 + 0.1)",
-  "as.character(k)", "as.numeric(as.character(factor(k)))", "as.integer(x) + as.integer(x > 4)", "as.logical(k - 7)",
+  "cut(x, c(0, 3, 6, 12), labels = paste0('Q', 1:3))", "as.character(k)", "as.numeric(as.character(factor(k)))", "as.integer(x) + as.integer(x > 4)", "as.logical(k - 7)",
   "interaction(a, b)", "interaction(k, k > 5, sep = '_', drop = TRUE)", "paste(a, b)", "paste0('k', k)",
   "I(factor(a):factor(b))", "C(factor(a), sum)", "C(factor(a), base = 2)", "C(factor(k), contr.treatment(3, base = 2))",
   "C(factor(a), contr.SAS)", "I(k == '7') + I(k %in% c('2', '7'))", "I((x > 4) == 'TRUE')", "xor(x > 4, z > 0)",
