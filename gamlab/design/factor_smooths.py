@@ -46,14 +46,16 @@ def draft_random_effect(setting: Setting) -> Draft:
 def random_columns(setting: Setting, positions: tuple[int, ...]) -> Draft:
     """The random effect of the variables at these positions, with the penalty of one of its cells."""
     factors, slopes = _split(setting, positions)
-    (names,) = setting.names(slopes)
-    for name in names:
-        require_number(setting.spec, setting.variables[name])
+    calls = setting.names(slopes)
+    for spec, names in zip(setting.specs, calls, strict=True):
+        for name in names:
+            require_number(spec, setting.variables[name])
     if not factors:
-        _warn_of_codes_as_slopes(setting, names)
+        _warn_of_codes_as_slopes(setting, calls[0])
     # R varies an interaction's first factor fastest.
     grouping = _cells(setting, factors[::-1]) if factors else None
-    return Draft((tuple(Margin((name,)) for name in names),), None, (np.eye(1),), 0, grouping=grouping)
+    margins = tuple(tuple(Margin((name,)) for name in names) for names in calls)
+    return Draft(margins, None, (np.eye(1),), 0, grouping=grouping)
 
 
 def draft_factor_smooth(setting: Setting) -> Draft:
@@ -61,7 +63,7 @@ def draft_factor_smooth(setting: Setting) -> Draft:
     draft, grouping = _draft_shared_basis(setting)
     if len(grouping.variables) > 1:
         raise refuse(setting.spec, 'bs="fs" takes one factor. Combine them into one column, or use bs="sz".')
-    gram = setting.survey.gram(draft.components) / setting.survey.size
+    gram = np.mean([setting.survey.gram([one]) for one in draft.components], axis=0) / setting.survey.size
     wiggly, scale, null = _natural_parameters(gram, draft, draft.column_means(setting))
     draft = draft.transformed(np.hstack([scale * wiggly, null]))
     is_wiggly = np.arange(len(gram)) < wiggly.shape[1]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -56,7 +56,7 @@ def build_smooths(
     """
     options.check_total_size(specs)
     smooths: dict[int, Smooth] = {}
-    for members in _sharing_a_basis(specs):
+    for members in _sharing_a_basis(specs, variables):
         calls = tuple(specs[index] for index in members)
         repeats = max(len(by_variables.copies(spec, variables)) for spec in calls)
         setting = Setting(calls, variables, survey, knots, repeats)
@@ -83,13 +83,15 @@ def _link(spec: SmoothSpec) -> str | None:
     return None if name is None else f"{name:g}" if isinstance(name, float) else str(name)
 
 
-def _sharing_a_basis(specs: Sequence[SmoothSpec]) -> list[list[int]]:
-    """The positions of the calls, grouped by ``id``. Terms with levels share no basis, only their sp."""
-    groups: dict[str | int, list[int]] = {}
+def _sharing_a_basis(specs: Sequence[SmoothSpec], variables: Mapping[str, Variable]) -> list[list[int]]:
+    """The positions of the calls, grouped by ``id`` and by the factors over which they repeat a basis."""
+    groups: dict[Hashable, list[int]] = {}
     for index, spec in enumerate(specs):
         options.check_arguments(spec)
         link = _link(spec)
-        members = groups.setdefault(link if link is not None and options.is_ordinary(spec) else index, [])
+        has_basis = spec.function != "ridge" and options.factor_basis(spec) != "re"
+        factors = tuple(pair for pair in enumerate(spec.variables) if variables[pair[1]].levels is not None)
+        members = groups.setdefault((link, factors) if link is not None and has_basis else index, [])
         members.append(index)
         first = specs[members[0]]
         if (spec.function, len(spec.variables)) != (first.function, len(first.variables)):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import gamlab
 from gamlab.design.by_variables import warn_of_missing_main_effects
 from gamlab.errors import DataError, FormulaError, GamlabWarning
 from tests.design.smooth_cases import build, parse, simulate, variables_of
@@ -194,3 +195,22 @@ def test_an_outlier_does_not_cost_the_other_rows_their_curve(value):
 def test_an_outlier_that_leaves_no_digits_is_refused(value):
     with pytest.raises(FormulaError, match="Look for outliers"):
         build("s(x)", with_outlier(value))
+
+
+def test_a_random_margin_gives_a_new_level_the_population_value():
+    data = simulate()
+    data["g"] = np.array(list("abcd"))[data["g"]]
+    model = gamlab.gam('y ~ s(x) + te(x, z, g, d=c(2, 1), bs=c("tp", "re"), k=6)', data)
+    rows = {name: values[:3] for name, values in data.items()}
+    with pytest.warns(GamlabWarning, match="'new'"):
+        predicted = model.predict(rows | {"g": np.repeat("new", 3)})
+    assert_allclose(predicted, model.predict(rows, exclude="te(x,z,g)"))
+
+
+@pytest.mark.parametrize("call", ['te({}, g, bs=c("cr", "re")', 's({}, g, bs="fs"', 's({}, g, bs="sz"'])
+def test_terms_with_one_id_and_one_factor_share_their_columns(call):
+    data = simulate()
+    built = build(" + ".join(f"{call.format(name)}, k=4, id=1)" for name in "xv"), data)
+    first, second = np.hsplit(built.rows(data | {"v": data["x"]}), 2)
+    assert_allclose(first, second)
+    assert [one.link for one in built.terms[0].penalties] == [one.link for one in built.terms[1].penalties]
