@@ -9,7 +9,7 @@ import numpy as np
 from gamlab.arrays import Array
 from gamlab.design.design import Effect
 from gamlab.fitting.fitted import FittedModel, kept
-from gamlab.inference.concurvity import overall_concurvity
+from gamlab.inference.concurvity import worst_concurvity
 from gamlab.inference.inflation import Inflation, variance_inflation
 from gamlab.inference.reference import two_sided_p
 from gamlab.inference.smooth_tests import smooth_tests
@@ -53,6 +53,6 @@ def _parametric(model: FittedModel, inflation: dict[Effect, Inflation]) -> Array
 
 
 def _smooth(model: FittedModel) -> Array:
-    concurvity, pairs = overall_concurvity(model), zip(model.design.smooth, smooth_tests(model), strict=True)
-    rows = [(model.edf(effect), *test, concurvity[effect.label].worst) for effect, test in pairs]
+    concurvity, pairs = worst_concurvity(model), zip(model.design.smooth, smooth_tests(model), strict=True)
+    rows = [(model.edf(effect), *test, concurvity[effect.label]) for effect, test in pairs]
     return np.reshape(rows, (-1, len(SMOOTH_COLUMNS)))

@@ -8,10 +8,12 @@ from typing import Any
 
 import pandas as pd
 
+from gamlab.data.rows import OFFSET, WEIGHTS
 from gamlab.design.parametric import ParametricTerm
 from gamlab.fitting.fitted import FittedModel
 from gamlab.inference import statistics
 from gamlab.report import table
+from gamlab.report.captions import predictor_name
 from gamlab.report.findings import PARAMETRIC_COLUMNS, SMOOTH_COLUMNS, Findings, separated
 from gamlab.report.notes import notes
 from gamlab.report.numbers import fixed, listing, p_value, significant
@@ -109,10 +111,17 @@ def _facts(model: FittedModel) -> Iterator[Fact]:
         yield "Event", f"{model.response.name} = {event}"
     if categories:
         yield "Categories", listing(map(str, categories), 20)
+    if len(formulas) > 1:
+        first, *others = (predictor_name(model, index) for index in range(len(formulas)))
+        yield "Predictors", "; ".join([first, *(f"{name} (.{j})" for j, name in enumerate(others, 1))])
     yield "Method", _method(model)
     reasons = {"missing values": counts.missing, "zero weight": counts.weightless}
     dropped = [f"{count:,} dropped for {reason}" for reason, count in reasons.items() if count]
     yield "Rows", ", ".join([f"{counts.used:,} used", *dropped])
+    for title, argument in (("Weights", WEIGHTS), ("Offset", OFFSET)):
+        if argument in model.variables:
+            (source,) = model.variables[argument].sources
+            yield title, "given as an array" if source == argument else source
     references: dict[str, Any] = {}
     for effect in model.design.parametric:
         assert isinstance(effect.term, ParametricTerm)
@@ -126,12 +135,18 @@ def _facts(model: FittedModel) -> Iterator[Fact]:
 
 
 def _method(model: FittedModel) -> str:
-    fit = model.fit
-    if fit.algorithm == "pirls" and not len(fit.smoothing.values):
-        return f"{fit.method}, by {'least squares' if fit.family.is_least_squares else 'IRLS'}"
-    if fit.algorithm == "backfit" and not fit.smoothing.is_free.any():
-        return "backfitting"
-    return f"{fit.method}, by {_ALGORITHMS[fit.algorithm]}"
+    """The algorithm, after the criterion if that chose anything."""
+    fit, settings, is_free = model.fit, model.settings, model.fit.smoothing.is_free
+    algorithm = _ALGORITHMS[fit.algorithm]
+    if fit.algorithm == "pirls" and not len(is_free):
+        algorithm = "least squares" if fit.family.is_least_squares else "IRLS"
+    asked = {
+        "select=True": settings.select,
+        f"gamma={settings.gamma:g}": settings.gamma != 1,
+        "sp given": fit.algorithm == "pirls" and not is_free.all(),
+    }
+    method = f"{fit.method}, by {algorithm}" if is_free.any() or len(fit.family.free_params) else algorithm
+    return ", ".join([method, *(text for text, applies in asked.items() if applies)])
 
 
 def _marked(model: FittedModel, label: str, p: float) -> str:

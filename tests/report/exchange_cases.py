@@ -66,6 +66,7 @@ IN_R = {
     "derived": case(
         "y ~ cut(x, 3) + pca(z, u, w, n=2) + as.numeric(g) + I(grade > 'mid') + I(few %in% c(1, 4))"
     ),
+    "products": case("y ~ poly(x, z, degree=2) + poly(u, 2)[, 2] + g * h + s(w, by=g:h, k=3)"),
     "dates": case("y ~ s(day, k=5) + I(day > '2020-06-01') + s(np.log(x))"),
     "bases": case("y ~ s(x, bs='cr', k=8) + s(z, bs='ps', m=c(2, 1)) + s(u, bs='cc')", knots={"u": [0, 1]}),
     "few values": case("y ~ s(few) + te(x, some)"),

@@ -78,6 +78,39 @@ def test_comparisons_agree(name):
 
 
 @needs_r
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("y ~ 0 + h + lo(z, span=0.4) + s(x, 3)", "gaussian"),
+        ("count ~ s(x)", "negbin(4)"),
+        ("positive ~ s(x)", "Tweedie(1.5)"),
+    ],
+)
+def test_each_row_of_a_comparison_holds_the_same_quantity(formula, family):
+    comparison = gamlab.gam(formula, simulate(), family).compare_mgcv()
+    estimates, edf = comparison.parametric.xs("estimate", level=1), comparison.smooth.xs("edf", level=1)
+    for table in (estimates, edf, comparison.statistics):
+        np.testing.assert_allclose(table.gamlab, table.R, rtol=0.01)
+
+
+@needs_r
+def test_known_differences_are_explained():
+    model = gamlab.gam(["y ~ x", "~ 1"], simulate(), "gaulss", weights="w")
+    comparison = model.compare_mgcv()
+    assert not comparison.agrees and comparison.notes == ["mgcv's gaulss ignores weights, so expect a gap."]
+    assert model.to_r().startswith("# mgcv's gaulss ignores weights")
+
+
+@needs_r
+def test_r_is_not_misled_into_a_smaller_model(tmp_path):
+    model = gamlab.gam("y ~ x:g + g:h", simulate())
+    simulate().to_csv(tmp_path / "data.csv", index=False)
+    (tmp_path / "run.R").write_text(READ_DATA + "cat(deviance({" + model.to_r() + "}))")
+    deviance = subprocess.check_output([RSCRIPT, "run.R"], cwd=tmp_path)
+    assert float(deviance) == pytest.approx(model.deviance, rel=1e-6)
+
+
+@needs_r
 def test_a_wrong_fit_is_found_to_differ():
     def soften(values):
         return np.tanh(values)

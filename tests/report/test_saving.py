@@ -286,6 +286,9 @@ def test_files_of_every_format_still_predict(version):
 def test_changing_a_saved_class_takes_a_new_format():
     recorded = json.loads((SAVED / f"format_{archive.FORMAT}" / "layout.json").read_text())
     assert make.layout() == recorded, "Raise FORMAT, add a migration, and run tests.report.saved.make."
+    assert {*(SAVED / f"format_{archive.FORMAT}" / "functions.txt").read_text().split()} <= {
+        *make.functions()
+    }
     assert list(migrations.MIGRATIONS) == list(range(1, archive.FORMAT))
 
 

@@ -12,6 +12,7 @@ import pytest
 import gamlab
 from gamlab.fitting.fitted import LocalCurve
 from gamlab.report.numbers import fixed, p_value, significant
+from tests.report import exchange_cases
 
 HOSTILE = ["<script>alert(1)</script>", 'a "b" & 50%_$x$', "[\\input{x}#^~|]", "line\nbreak"]
 
@@ -212,3 +213,31 @@ def test_a_small_fit_and_its_summary_load_nothing_heavy():
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
+
+
+@pytest.mark.parametrize(
+    ("formula", "arguments", "lines"),
+    [
+        ("y ~ x", {}, ["Method least squares"]),
+        ("count ~ x", {"family": "poisson", "offset": "u"}, ["Method IRLS", "Offset u"]),
+        ("count ~ x", {"family": "nb", "weights": "w"}, ["Method REML, by IRLS", "Weights w"]),
+        (
+            "y ~ s(x, sp=1)",
+            {"weights": np.ones(200)},
+            ["Method penalized IRLS, sp given", "Weights given as an array"],
+        ),
+        (
+            "y ~ s(x)",
+            {"select": True, "gamma": 1.4},
+            ["Method REML, by penalized IRLS, select=True, gamma=1.4"],
+        ),
+        (
+            ["rank ~ x", "~ 1"],
+            {"family": "multinom(K=2)"},
+            ["Predictors log odds of mid to lo; log odds of hi to lo (.1)"],
+        ),
+    ],
+)
+def test_the_header_says_all_that_shaped_the_fit(formula, arguments, lines):
+    text = str(gamlab.gam(formula, exchange_cases.simulate(), **arguments).summary())
+    assert set(lines) <= {" ".join(line.split()) for line in text.splitlines()}

@@ -7,6 +7,8 @@ from typing import Any
 
 from gamlab.bases.registry import BASES
 from gamlab.blocks.layout import Margin
+from gamlab.data.rows import WEIGHTS
+from gamlab.design.options import entries
 from gamlab.design.terms import Smooth
 from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
@@ -31,6 +33,20 @@ def package_for(model: FittedModel) -> str:
     if is_local and model.settings.scale:
         raise GamlabError("scale= has no equivalent in R's gam package, which fits local smoothers.")
     return "gam" if is_local else "mgcv"
+
+
+def caveats(model: FittedModel) -> list[str]:
+    """Why R's fit of this model is known to differ."""
+    specs = (spec for predictor in model.spec.predictors for spec in predictor.smooths)
+    found = [
+        f'In mgcv, rounding decides part of the penalty of {spec.label} (bs="{basis}"), so expect a gap.'
+        for spec in specs
+        for basis in ("cs", "fs")
+        if basis in entries(spec.options.get("bs"))
+    ]
+    if len(model.spec.predictors) > 1 and WEIGHTS in model.variables:
+        found.append(f"mgcv's {model.fit.family.name} ignores weights, so expect a gap.")
+    return found
 
 
 def _objection(smooth: Smooth, beside_local: bool) -> str | None:
@@ -95,12 +111,8 @@ def _settings(model: FittedModel, names: Mapping[str, str]) -> dict[str, str]:
 
 
 def _smooth(smooth: Smooth, names: Mapping[str, str]) -> str:
-    spec, options = (
-        smooth.spec,
-        {name: value for name, value in smooth.spec.options.items() if value is not None},
-    )
-    if spec.function not in ("s", "te", "ti", "lo"):
-        raise GamlabError(f"{spec.label} has no equivalent in R.")
+    spec = smooth.spec
+    options = {name: value for name, value in spec.options.items() if value is not None}
     if isinstance(options.get("pc"), dict):
         options["pc"] = tuple(options["pc"][name] for name in spec.variables)
     if isinstance(options.get("xt"), str):

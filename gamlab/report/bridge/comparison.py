@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +11,12 @@ import pandas as pd
 
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame
-from gamlab.design.options import entries
 from gamlab.fitting.fitted import FittedModel
 from gamlab.inference import statistics
 from gamlab.inference.prediction import linear_predictors
 from gamlab.inference.resampling import one_frame
 from gamlab.report import table
+from gamlab.report.bridge.calls import caveats
 from gamlab.report.bridge.session import RFit, fit_in_r
 from gamlab.report.findings import PARAMETRIC_COLUMNS, SMOOTH_COLUMNS, Findings
 from gamlab.threads import single_blas
@@ -42,7 +42,7 @@ class Comparison:
     largest_gap : float
         The greatest difference between the linear predictors of a row, in gamlab's standard errors.
     notes : list of str
-        R's warnings, and terms that are known to differ.
+        What is known to differ, and R's warnings.
     """
 
     package: str
@@ -83,24 +83,32 @@ def compare(model: FittedModel, timeout: float | None) -> Comparison:
     theirs = np.full((len(estimable), len(quantities)), np.nan)
     theirs[estimable] = results["parametric"].reshape(len(quantities), -1).T
     labels = [effect.label for effect in design.smooth]
+    gap = _largest_gap(model, frame, results["predictor"])
     return Comparison(
         f"{r_fit.package} {r_fit.version}",
         _by_term(design.names[: len(theirs)], quantities, findings.parametric, theirs),
         _by_term(labels, SMOOTH_COLUMNS[:4], findings.smooth, results["smooth"].reshape(4, -1).T),
         _statistics(model, r_fit),
-        _largest_gap(model, frame, results["predictor"]),
-        [*_arbitrary_terms(model), *(f"R warned: {warning}" for warning in r_fit.warnings)],
+        gap,
+        list(_notes(model, r_fit, gap)),
     )
 
 
-def _arbitrary_terms(model: FittedModel) -> list[str]:
-    specs = (spec for predictor in model.spec.predictors for spec in predictor.smooths)
-    return [
-        f'In mgcv, rounding decides part of the penalty of {spec.label} (bs="{basis}"), so expect a gap.'
-        for spec in specs
-        for basis in ("cs", "fs")
-        if basis in entries(spec.options.get("bs"))
-    ]
+def _notes(model: FittedModel, r_fit: RFit, gap: float) -> Iterator[str]:
+    """What explains the differences, as far as it is known, and R's warnings."""
+    yield from (known := caveats(model))
+    fit, theirs = model.fit, r_fit.results.get("criterion", np.empty(0))
+    if fit.family.name == "multinom":
+        yield "mgcv's log likelihood, AIC and score are off by a constant, from the first category's rows."
+    elif model.settings.scale > 0:
+        yield "At a given scale, mgcv's log likelihood and AIC do not depend on the residuals."
+    is_comparable = len(theirs) and fit.family.name != "multinom" and not known
+    if is_comparable and gap > TOLERANCE and not math.isclose(fit.criterion, theirs[0], rel_tol=1e-6):
+        yield (
+            f"{'gamlab' if fit.criterion < theirs[0] else 'R'} has the lower {fit.method} score. "
+            "If the score has several minima, that is the better one."
+        )
+    yield from (f"R warned: {warning}" for warning in r_fit.warnings)
 
 
 def _side_by_side(ours: Array, theirs: Array, index: pd.Index) -> pd.DataFrame:
@@ -116,13 +124,12 @@ def _statistics(model: FittedModel, r_fit: RFit) -> pd.DataFrame:
     fit, results = model.fit, r_fit.results
     ours = {"deviance": fit.deviance, "df_resid": model.df_resid, "scale": fit.scale}
     if r_fit.package == "mgcv":
-        llf = statistics.log_likelihood(model)
         ours |= {
             "criterion": fit.criterion,
             "deviance_explained": statistics.deviance_explained(model),
             "rsquared_adj": statistics.adjusted_rsquared(model),
-            "llf": llf,
-            "aic": 2 * (statistics.likelihood_df(model) - llf),
+            "llf": statistics.log_likelihood(model),
+            "aic": statistics.aic(model),
         }
     smoothing = fit.smoothing
     estimated = [
@@ -131,7 +138,8 @@ def _statistics(model: FittedModel, r_fit: RFit) -> pd.DataFrame:
         if is_free
     ]
     rows = [(name, value, next(iter(results[name]), math.nan)) for name, value in ours.items()]
-    for key, named in {"family_params": list(fit.family.params.items()), "sp": estimated}.items():
+    own = list(fit.family.params.items()) if fit.family.extended else []
+    for key, named in {"family_params": own, "sp": estimated}.items():
         theirs = results.get(key, np.empty(0))
         theirs = theirs if len(theirs) == len(named) else np.full(len(named), np.nan)
         rows += [(*pair, value) for pair, value in zip(named, theirs, strict=True)]

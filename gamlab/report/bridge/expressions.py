@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from gamlab.data.columns import Column
-from gamlab.data.source import days_since_epoch
 from gamlab.errors import GamlabError
+from gamlab.formula.constants import as_days
 from gamlab.formula.expression import Expression
 from gamlab.formula.functions import COMPARISONS, ROWWISE
 from gamlab.report.bridge.literals import call, is_name, literal
@@ -17,6 +18,8 @@ _OPERATORS = ("+", "-", "*", "/", "^", "%%", "%/%", "&", "|", "%in%", *COMPARISO
 _TEMPLATES = {
     "!": "(!{})",
     "I": "{}",
+    ":": "(factor({}):factor({}))",
+    "[,]": "as.matrix({})[, {}]",
     "float": "as.numeric({})",
     "np.negative": "(-{})",
     "np.positive": "{}",
@@ -74,11 +77,19 @@ def _column(column: Column) -> str:
         return f'(as.numeric(as.POSIXct({name}, tz = "UTC")) / 86400)'
     if column.kind == "timedelta":
         return f'as.numeric({name}, units = "days")'
-    return call("ordered", name, levels=literal(column.levels)) if column.ordered else name
+    return (
+        call("ordered", name, levels=literal(column.categories or column.levels)) if column.ordered else name
+    )
 
 
 def _rowwise(node: Expression, columns: Mapping[str, Column]) -> str:
     name = _R_NAMES.get(ROWWISE[node.value], node.value)
+    if name == "[polym]":
+        learned = node.arguments[0].learned or {}
+        variables = (translate(one.arguments[0], columns) for one in node.arguments)
+        return call(
+            "polym", *variables, degree=literal(learned["degree"]), raw=literal("recurrence" not in learned)
+        )
     arguments = [translate(argument, columns) for argument in node.arguments]
     named = {option: translate(value, columns) for option, value in node.options.items()}
     if name in COMPARISONS and any(columns[source].kind == "datetime" for source in node.sources):
@@ -97,12 +108,15 @@ def _rowwise(node: Expression, columns: Mapping[str, Column]) -> str:
         raise GamlabError(
             f"{node.text} has no equivalent in R, which lacks {name}(). Add its result to the data."
         )
-    return call(name, *arguments, **{key.replace("decimals", "digits"): code for key, code in named.items()})
+    return call(name, *arguments, **named)
 
 
 def _as_days(node: Expression) -> str | None:
-    is_date = node.kind == "constant" and isinstance(node.value, str)
-    return literal(days_since_epoch([node.value])[0]) if is_date else None
+    """A constant such as "2020-12-31" as a number. Other text, such as "4", R reads for itself."""
+    if node.kind == "constant" and isinstance(node.value, str) and not node.value.isdecimal():
+        with suppress(ValueError):
+            return literal(as_days(node.value))
+    return None
 
 
 def _transform(node: Expression, learned: Mapping[str, Any], x: str) -> str:

@@ -22,22 +22,26 @@ from_mgcv <- function(model) {
        sp = model$sp, criterion = model$gcv.ubre, scale = model$sig2, deviance = deviance(model),
        deviance_explained = report$dev.expl, rsquared_adj = report$r.sq, df_resid = model$df.residual,
        llf = logLik(model), aic = AIC(model),
-       family_params = if (!is.null(model$family$getTheta)) model$family$getTheta(TRUE))
+       family_params = if (inherits(model$family, "extended.family") && !is.null(model$family$getTheta))
+         model$family$getTheta(TRUE))
 }
 
 from_gam <- function(model) {
   report <- summary(model)
   columns <- model.matrix(model)
-  labels <- colnames(model$smooth)
-  term <- c("", attr(terms(model), "term.labels"))[attr(columns, "assign") + 1]
+  written <- attr(terms(model), "term.labels")
+  # The package lists its smooths by their kind, and gamlab in the formula's order.
+  labels <- intersect(written, colnames(model$smooth))
+  nonlinear_df <- model$nl.df[match(labels, colnames(model$smooth))]
+  term <- c("", written)[attr(columns, "assign") + 1]
   is_line <- term %in% labels
   estimate <- coef(model)
   # The package keeps each smooth's line among the coefficients, and centres neither part over the rows.
   level <- mean(columns[, is_line, drop = FALSE] %*% estimate[is_line]) + sum(colMeans(model$smooth))
-  estimate[term == ""] <- estimate[term == ""] + level
+  constant <- qr.coef(qr(columns[, !is_line, drop = FALSE]), rep(1, nrow(columns)))
   tests <- as.matrix(report$anova)[labels, , drop = FALSE]
-  list(parametric = estimate[!is_line], predictor = model$additive.predictors,
-       smooth = cbind(model$nl.df + table(term)[labels], model$nl.df, tests[, 2], tests[, 3]),
+  list(parametric = estimate[!is_line] + level * constant, predictor = model$additive.predictors,
+       smooth = cbind(nonlinear_df + table(term)[labels], nonlinear_df, tests[, 2], tests[, 3]),
        scale = report$dispersion, deviance = deviance(model), df_resid = model$df.residual)
 }
 

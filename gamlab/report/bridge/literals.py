@@ -10,21 +10,19 @@ import numpy as np
 
 from gamlab.errors import GamlabError
 
-_RESERVED = {
-    "if",
-    "else",
-    "repeat",
-    "while",
-    "function",
-    "for",
-    "in",
-    "next",
-    "break",
+_RESERVED = {"if", "else", "repeat", "while", "function", "for", "in", "next", "break"}
+_RESERVED |= {
     "TRUE",
     "FALSE",
     "NULL",
+    "Inf",
+    "NaN",
+    "NA",
+    "NA_integer_",
+    "NA_real_",
+    "NA_character_",
+    "NA_complex_",
 }
-_RESERVED |= {"Inf", "NaN", "NA", "NA_integer_", "NA_real_", "NA_character_", "NA_complex_"}
 
 
 def is_name(text: str) -> bool:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import combinations, count
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from gamlab.families.categorical import CategoricalFamily
 from gamlab.families.proportions import Binomial
 from gamlab.fitting.fitted import FittedModel
 from gamlab.formula.expression import FACTOR_CALLS
-from gamlab.report.bridge.calls import fitting_call, package_for
+from gamlab.report.bridge.calls import caveats, fitting_call, package_for
 from gamlab.report.bridge.expressions import column_reference, translate
 from gamlab.report.bridge.literals import call, is_name, literal
 
@@ -35,16 +36,39 @@ def r_source(model: FittedModel) -> str:
     terms = []
     for right_side, offsets in zip(model.spec.predictors, model.variables.offsets, strict=True):
         terms.append(["0"] * (not right_side.intercept))
-        terms[-1] += [":".join(names[name] for name in term) for term in right_side.terms]
+        terms[-1] += [
+            ":".join(names[name] for name in term) for term in _in_safe_order(right_side.terms, model)
+        ]
         # mgcv would use only the first of several offsets.
         terms[-1] += [call("offset", " + ".join(map(frame.number, offsets)))] if offsets else []
     arguments = {"weights": frame.number(WEIGHTS)} if WEIGHTS in model.variables else {}
     notes = [
         f"# data${_ARRAYS[name]} must hold the array given as {name.strip('()')}=." for name in frame.arrays
     ]
+    # Escaping keeps a line break in a name from ending the comment.
+    notes += [f"# {caveat.encode('unicode_escape').decode()}" for caveat in caveats(model)]
     return "\n".join(
         [*notes, f"library({package})", fitting_call(model, names, terms, **arguments, data=frame.code())]
     )
+
+
+def _in_safe_order(terms: Sequence[tuple[str, ...]], model: FittedModel) -> Sequence[tuple[str, ...]]:
+    """The terms, reordered only if R would otherwise leave out columns.
+
+    After ``x:a``, R takes the factor ``a`` as present, and codes ``a:b`` without it.
+    """
+
+    def numbers(term: tuple[str, ...]) -> set[str]:
+        return {name for name in term if model.variables[name].levels is None}
+
+    written = set(map(frozenset, terms))
+    misleads = (
+        len(early) == len(late) == len(shared := frozenset(early) & set(late)) + 1 > 1
+        and shared not in written
+        and numbers(early) > numbers(late)
+        for early, late in combinations(terms, 2)
+    )
+    return sorted(terms, key=lambda term: (len(term), len(numbers(term)))) if any(misleads) else terms
 
 
 class _RFrame:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from inspect import signature
 from itertools import islice
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -67,9 +68,14 @@ def _width(node: Expression) -> int | None:
         f"{name} reads a list",
     )
     require(not is_test or not widths[0] and node.operands[-1].kind == "constant", "%in% lost its list")
-    return (
-        None if None in widths else columns if node.value == "cbind" else max(width or 0 for width in widths)
-    )
+    if node.value == "[,]":
+        return 0
+    known = [width for width in widths if width is not None]
+    if len(known) < len(widths):
+        return None
+    if node.value == "[polym]":
+        return comb(known[0] + len(known), len(known)) - 1
+    return columns if node.value == "cbind" else max(known)
 
 
 def _learned_width(function: str, learned: dict[str, Any], read: int | None) -> int:

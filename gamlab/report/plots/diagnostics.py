@@ -12,11 +12,11 @@ from gamlab.families.categorical import CategoricalFamily
 from gamlab.families.classical import Quasi
 from gamlab.fitting.fitted import FittedModel
 from gamlab.fitting.problem import Outcome
+from gamlab.inference.arguments import check_alpha, check_choice, generator
 from gamlab.inference.glimpse import glimpse
-from gamlab.inference.reference import critical_value
-from gamlab.inference.requests import check_choice
 from gamlab.inference.residuals import envelope, scaled_residuals
-from gamlab.report.plots import canvas, captions
+from gamlab.report import captions
+from gamlab.report.plots import canvas
 from gamlab.report.plots.sheet import Panel
 
 _MOST_BINS, _FEWEST_BINS, _LEAST_IN_BIN = 15, 4, 20
@@ -25,12 +25,12 @@ _MOST_BINS, _FEWEST_BINS, _LEAST_IN_BIN = 15, 4, 20
 def diagnostic_panels(model: FittedModel, kind: str | None, alpha: float, seed: int | None) -> list[Panel]:
     """A QQ plot, residuals against the first predictor, and observed against fitted."""
     # A stream of its own, since the seed's first one may be what a simulated covariate was drawn from.
-    family, (rng,) = model.fit.family, np.random.default_rng(seed).spawn(1)
+    family, (rng,) = model.fit.family, generator(seed).spawn(1)
     kinds = ["quantile"] * (not isinstance(family, Quasi))
     kinds += [one for one in ("deviance", "pearson") if one in family.residual_kinds]
     kind = kinds[0] if kind is None else kind
     check_choice("residuals", kind, kinds)
-    critical_value(alpha, None)
+    check_alpha(alpha)
     _, outcome = glimpse(model, "plot_diagnostics()")
     residuals = scaled_residuals(model.fit, outcome, kind, rng)
     name = f"{'randomized ' * (kind == 'quantile' and family.is_discrete)}{kind} residual".capitalize()

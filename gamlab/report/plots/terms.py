@@ -16,13 +16,15 @@ from gamlab.families.categorical import CategoricalFamily
 from gamlab.fitting.fitted import FittedModel
 from gamlab.fitting.problem import Outcome
 from gamlab.inference import effects
+from gamlab.inference.arguments import check_choice
 from gamlab.inference.effects import EffectTable
 from gamlab.inference.glimpse import distances_to_data, glimpse
 from gamlab.inference.grids import Points, count
-from gamlab.inference.requests import Request, check_choice
+from gamlab.inference.requests import Request
 from gamlab.inference.residuals import working_residuals
 from gamlab.inference.views import View
-from gamlab.report.plots import canvas, captions
+from gamlab.report import captions
+from gamlab.report.plots import canvas
 from gamlab.report.plots.curves import draw_curves
 from gamlab.report.plots.levels import draw_ranked, levels_panel
 from gamlab.report.plots.sheet import Panel, check_panel_count

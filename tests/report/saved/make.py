@@ -12,6 +12,7 @@ from typing import get_type_hints
 
 import gamlab
 from gamlab.formula.expression import TRANSFORMS
+from gamlab.formula.functions import ROWWISE
 from gamlab.report import catalogue
 from gamlab.report.archive import FORMAT
 from gamlab.report.field_types import field_types
@@ -21,6 +22,7 @@ FOLDER = Path(__file__).parent
 NAMES = [*ONLY_HERE, "more contrasts", "transforms", "derived", "bases", "offsets", "labels"]
 NAMES += [
     "contrasts",
+    "products",
     "numpy",
     "dates",
     "by",
@@ -61,6 +63,11 @@ def layout():
     return fields | {"figures": figures, "transforms": transforms}
 
 
+def functions():
+    """The names by which saved expressions call functions. NumPy's depend on its version."""
+    return sorted(name for name in ROWWISE if not name.startswith("np."))
+
+
 def outputs(model, rows):
     predictions = quietly(model.predict, rows, se_fit=True).to_numpy().ravel().tolist()
     return [*predictions, *model.edf, model.null_deviance, model.aic]
@@ -82,6 +89,7 @@ def main():
         model.save(folder / file, data=name in WITH_ROWS)
         expected[file] = outputs(model, rows)
     rows.to_csv(folder / "rows.csv", index=False)
+    (folder / "functions.txt").write_text(" ".join(functions()) + "\n")
     for file, contents in {"expected.json": expected, "layout.json": layout()}.items():
         lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in contents.items())
         (folder / file).write_text("{\n" + ",\n".join(lines) + "\n}\n")

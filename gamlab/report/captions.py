@@ -1,4 +1,4 @@
-"""The words that say what a panel shows, and on which scale."""
+"""The words that say what a term or a predictor measures, and on which scale."""
 
 from __future__ import annotations
 
