@@ -188,6 +188,8 @@ def _series(column: Any) -> pd.Series:
         return pd.Series(values.lookup(values.levels, None, object), dtype="boolean")
     levels = pd.Index(values.levels, dtype=object)
     categories = pd.Categorical.from_codes(values.codes, levels, ordered=values.ordered)
+    if values.ordered:  # unused categories keep their ranks
+        return pd.Series(categories)
     return pd.Series(categories.set_categories(pd.Index(Tally.of(values).levels(), dtype=object)))
 
 

@@ -21,6 +21,8 @@ from gamlab.linalg import stacked_triangle, triangle
 _NEGLIGIBLE = 1e-7
 #: A row is estimable up to this cosine with the null space, as columns may be aliased only nearly.
 _OVERLAP = 1e-5
+#: Predictions are checked up to this many rows times squared parametric columns: about two seconds, once.
+MOST_CHECKED_WORK = 1e10
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,10 +81,18 @@ def null_space(model: FittedModel) -> NullSpace:
     return NullSpace.of(model.design, frames, aliased, np.ones_like(aliased))
 
 
+def open_directions(model: FittedModel) -> NullSpace | None:
+    """The null space that predictions are checked against, if there is one and it is affordable."""
+    work = model.counts.used * model.design.parametric_size**2
+    if not model.fit.aliased.any() or work > MOST_CHECKED_WORK:
+        return None
+    return space if len((space := null_space(model)).directions) else None
+
+
 def warn_if_inestimable(model: FittedModel, frame: Frame, exclude: Collection[Effect] = ()) -> None:
     """Warn if a row's prediction depends on which of some aliased columns the fit left out."""
-    design = model.design
-    if not model.fit.aliased.any() or not len((space := null_space(model)).directions):
+    design, space = model.design, open_directions(model)
+    if space is None:
         return
     for chunk in frame.chunks(max(TERM_ENTRIES // design.parametric_size, 1)):
         rows = np.hstack([effect.rows(chunk) * (effect not in exclude) for effect in design.parametric])

@@ -49,7 +49,8 @@ def draw_rows(
 def _fingerprint(model: FittedModel, frame: Frame) -> list[int]:
     """Numbers that give each partition of a Dask frame its own noise, wherever it is computed."""
     arrays = [pd.util.hash_pandas_object(frame.index).to_numpy()]
-    arrays += [frame.values[name] for name in model.variables.predictors if name in frame.values]
+    names = (*model.variables.predictors, model.response.name)
+    arrays += [frame.values[name] for name in names if name in frame.values]
     return [zlib.crc32(np.ascontiguousarray(values).data) for values in arrays]
 
 

@@ -18,7 +18,7 @@ from gamlab.data.values import as_numbers
 from gamlab.design.design import Effect
 from gamlab.errors import DataError, GamlabError
 from gamlab.fitting.fitted import FittedModel
-from gamlab.inference.estimability import null_space, warn_if_inestimable
+from gamlab.inference.estimability import open_directions, warn_if_inestimable
 
 Labelled: TypeAlias = pd.Series | pd.DataFrame
 
@@ -50,8 +50,8 @@ def over_rows(
             raise GamlabError("offset= and weights= describe new rows, so they need newdata.")
         return model.rows("Predicting without newdata").frames.map(compute).concatenated()
     variables, names = model.variables, _names_needed(model, excluded, is_summed)
-    if is_summed and model.fit.aliased.any():
-        null_space(model)  # found now, while the training rows are at hand
+    if is_summed:
+        open_directions(model)  # found and kept now, as workers get the model without its rows
     portable = model.without_rows()
 
     def of_table(table: Table) -> Labelled:

@@ -203,3 +203,11 @@ def test_the_plot_shows_both_errors_from_the_simplest_formula_on(data):
 def test_bad_arguments_are_refused(data, formulas, arguments, message):
     with pytest.raises(gamlab.GamlabError, match=message):
         gamlab.cross_validate(formulas, data, **arguments)
+
+
+def test_an_unused_ordered_category_keeps_its_rank():
+    rng = np.random.default_rng(0)
+    grades = pd.Categorical(rng.choice(["lo", "mid", "hi"], 90), ["lo", "gap", "mid", "hi"], ordered=True)
+    data = pd.DataFrame({"grade": grades, "passed": grades > "gap", "y": rng.normal(size=90)})
+    ranked, plain = gamlab.cross_validate(["y ~ I(grade >= 'gap')", "y ~ passed"], data)["mse"]
+    assert ranked == pytest.approx(plain)
