@@ -13,9 +13,11 @@ import numpy as np
 from gamlab.arrays import Array
 from gamlab.data.partitions import Partitions
 from gamlab.families.base import Family, Observations
+from gamlab.families.categorical import CategoricalFamily
+from gamlab.families.proportions import Binomial
 
-#: With these links, the best fit can lie on the edge of the means' range.
-_OPEN_LINKS = {"poisson": ("identity", "sqrt"), "binomial": ("identity", "log")}
+#: The links that give a mean of zero at a finite predictor.
+_POWER_LINKS = ("identity", "sqrt", "power")
 #: Responses move inwards by this share of their mean's distance from the edge, or at most of one count.
 _MARGIN = 1e-3
 #: A mean within this many margins of the edge may be held there by the barrier alone.
@@ -23,7 +25,10 @@ _NEAR = 10
 
 
 def has_open_edge(family: Family) -> bool:
-    return family.link in _OPEN_LINKS.get(family.name.removeprefix("quasi"), ())
+    """Whether responses can lie on the edge of the means' range, and the link can take a mean there."""
+    if not family.is_discrete or isinstance(family, CategoricalFamily):
+        return False
+    return family.link.startswith(_POWER_LINKS) or (isinstance(family, Binomial) and family.link == "log")
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class Barrier:
     @classmethod
     def of(cls, family: Family, observed: Partitions[Observations]) -> Barrier:
         weight, total = observed.total(lambda one: (one.weights.sum(), one.total(one.y)))
-        mean, is_binomial = min(total / weight, 1), family.name.endswith("binomial")
+        mean, is_binomial = min(total / weight, 1), isinstance(family, Binomial)
         return cls(_MARGIN * mean * (family.link != "log"), _MARGIN * (1 - mean) * is_binomial)
 
     def applied(self, observed: Observations) -> Observations:

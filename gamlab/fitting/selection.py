@@ -28,8 +28,10 @@ EXACT_CURVATURE_ROWS = 200
 #: A longer step in a family's parameter shows it levelling off, as theta does for Poisson counts.
 STRIDE = 0.5
 MAX_RIVALS = 10
-#: Another minimum must be lower by this much to be taken.
+#: Another minimum of a likelihood must be lower by this much to be taken.
 WORTHWHILE = 0.01
+#: GCV and UBRE have many shallow minima that are noise, so another must gain two units of AIC.
+WORTHWHILE_PREDICTION = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,29 +82,33 @@ class Selection:
 
     def _descend(self, state: State) -> Optimum:
         """Step to the nearest minimum, shrinking the trusted region whenever a step fails."""
-        steps = self.steps
-        radius, history, last, strides = math.inf, [state.here.value], None, 0
+        steps, count = self.steps, self.steps.penalties.count
+        radius, history, last, strides, is_fresh = math.inf, [state.here.value], None, 0, False
         for iteration in range(MAX_ITERATIONS):
+            # A slow search takes no more shortcuts, so that its criterion falls at every step.
             is_slow = iteration - strides >= PATIENCE and steps.drifts and not state.point.on_boundary
-            if is_slow:
-                state = steps.refreshed(state.here, state)
+            if is_slow and not is_fresh:
+                state, is_fresh = steps.refreshed(state.here, state), True
             goal = steps.goal(state, radius, steps.missing_curvature(state) if is_slow else None)
-            gain = max(state.here.value - goal.value, 0.0)
+            gain, move = max(state.here.value - goal.value, 0.0), np.abs(goal.x - state.here.x)
             progress = gain + state.shortfall
             is_exact = state.point.sensitivity is not None or state.point.on_boundary or not steps.drifts
             if is_exact and min(progress, self._leftover(state, goal, last)) < TOLERANCE:
                 is_level = radius > 0.01 or steps.slope(goal) < 0.01
                 return Optimum(state, goal, state.is_settled and is_level, (*history, goal.value))
-            trial = steps.step(goal, state, 0.1 * progress, drifts=progress < FAR)
+            if is_slow:
+                trial = steps.step(goal, state, 0, fresh=True)
+            else:
+                trial = steps.step(goal, state, 0.1 * progress, drifts=progress < FAR)
             if trial and steps.is_better(trial, state):
-                strides += np.abs(goal.x - state.here.x)[steps.penalties.count :].max(initial=0) > STRIDE
-                state, radius, last = trial, 2 * radius, (gain, max(progress, TOLERANCE))
+                state, radius, last, is_fresh = trial, 2 * radius, (gain, max(progress, TOLERANCE)), is_slow
+                strides += move[count:].max(initial=0) > STRIDE
                 history.append(state.here.value)
             else:
                 # The comparison, or the direction, may have been spoiled by a rough expansion.
-                if is_exact and state.shortfall < TOLERANCE:
-                    radius = min(np.abs(goal.x - state.here.x).max(initial=0), 4) / 4
-                state, last = steps.refreshed(state.here, state), None
+                if is_fresh or (is_exact and state.shortfall < TOLERANCE):
+                    radius = min(move.max(initial=0), 4) / 4
+                state, last, is_fresh = state if is_fresh else steps.refreshed(state.here, state), None, True
             if not state.is_settled and gain < TOLERANCE:
                 break
         return Optimum(state, state.here, False, tuple(history))
@@ -127,15 +133,16 @@ class Selection:
         local, best = optimum.state.local, optimum.best
         if optimum.state.point.on_boundary:
             return None
+        margin = WORTHWHILE if steps.criterion.is_likelihood else WORTHWHILE_PREDICTION
         for start in rival_starts(local, best, steps.lower, steps.upper):
             if not (there := local(start)):
                 continue
             goal = steps.goal(State(local, there, True))
             rise = goal.value - best.value
             # Far from its expansion, the local criterion of a model with changing weights is a little off.
-            if abs(rise) > WORTHWHILE and rise < min(20 * self._bend, 1) - WORTHWHILE:
+            if abs(rise) > WORTHWHILE and rise < min(20 * self._bend, 1) - margin:
                 state = steps.step(goal, optimum.state, 0.01)
                 rival = state and self._descend(state)
-                if rival and rival.converged and rival.best.value < best.value - WORTHWHILE:
+                if rival and rival.converged and rival.best.value < best.value - margin:
                     return rival
         return None

@@ -41,6 +41,8 @@ FAMILY_RADIUS = 1.5
 LEVEL_CURVATURE = 1e-3
 #: An error of this share in the criterion's curvature moves the AIC by about as much.
 BEND = 0.02
+#: With more coefficients than rows, only the penalties identify some, and must stay clear of rounding.
+_INTERPOLATION_MARGIN = math.log(1e4)
 _DIFFERENCE_STEP = 0.01
 _SLACK = 1e-7
 
@@ -99,6 +101,8 @@ class Stepper:
         self.problem, self.penalties, self.criterion, self._gram = problem, penalties, criterion, gram
         family = problem.family
         lower, self.middle, upper = penalties.search_range(gram)
+        if len(gram.diagonal()) > problem.size:
+            lower += _INTERPOLATION_MARGIN
         self.lower = np.concatenate([lower, family.free_bounds[0]])
         self.upper = np.concatenate([upper, family.free_bounds[1]])
         self.drifts = not family.is_least_squares and len(self.lower) > 0

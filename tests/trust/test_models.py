@@ -154,6 +154,8 @@ def test_more_unpenalized_coefficients_than_rows(curve, data):
         fit(curve, data.head(12), "y ~ poly(u, 6) + poly(z, 6)")
 
 
-def test_interpolation_is_reported(data):
+@pytest.mark.parametrize("rounding", [0, 1e-14, 1e-13, 1e-12])
+def test_interpolation_is_reported(data, rounding):
     with pytest.warns(GamlabWarning, match="degrees of freedom"):
-        fit("pirls", data.head(11), method="ML")
+        model = fit("pirls", data.assign(x=data.x * (1 + rounding)).head(11), method="ML")
+    assert abs(model.df_resid) < 0.01

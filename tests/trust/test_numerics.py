@@ -123,3 +123,18 @@ def test_an_identity_link_near_the_edge(curve, seed):
     model = fit(curve, data, "y ~ 1", family="poisson(link=identity)")
     assert model.converged and model.fittedvalues.min() > 0
     assert (model.fittedvalues - 3 * data.x**2).abs().mean() < 0.25
+
+
+@pytest.mark.parametrize(
+    "family", ["binomial(log)", "poisson(identity)", "poisson(power(1/3))", "nb(link=sqrt)", "tw(link=sqrt)"]
+)
+@pytest.mark.parametrize("seed", [1, 10])
+def test_the_search_ends_with_many_means_on_the_edge(family, seed):
+    rng = np.random.default_rng(seed)
+    x, z = rng.uniform(size=(2, 500))
+    bump = np.sin(3 * x) * (0.6 + 0.4 * z)
+    is_binary = family.startswith("binomial")
+    mean = np.minimum(0.2 + 0.85 * bump, 1) if is_binary else np.maximum(5 * bump - 1, 0)
+    y = rng.binomial(1, mean) if is_binary else rng.poisson(mean)
+    model = gamlab.gam("y ~ s(x) + s(z)", {"x": x, "z": z, "y": y}, family)
+    assert model.converged and np.abs(model.fittedvalues - mean).mean() < 0.25 * mean.mean()
