@@ -10,7 +10,7 @@ from gamlab.data.frame import Frame
 from gamlab.data.partitions import LocalPartitions
 from gamlab.errors import GamlabError
 from gamlab.fitting.backfitting.local_fit import LocalFit, Nearby
-from gamlab.fitting.backfitting.local_terms import local_terms
+from gamlab.fitting.backfitting.local_terms import LocalTerm, local_terms
 from gamlab.fitting.backfitting.rows import Rows
 from gamlab.fitting.backfitting.surrogate import with_smooths
 from gamlab.fitting.fitted import FittedModel
@@ -46,8 +46,9 @@ class BackfitRefit:
             label: curve.values(self._centring[label]).mean() for label, curve in model.fit.curves.items()
         }
         self._eta = np.concatenate(model.rows("bootstrap()").outcomes.gather(lambda outcome: outcome.eta[0]))
-        self._terms = np.array([curve.values(frame) for curve in model.fit.curves.values()])
-        self._merges = not self.nested and _can_merge(model, frame)
+        self._values = np.array([curve.values(frame) for curve in model.fit.curves.values()])
+        self._terms = local_terms(model.spec.predictors[0].smooths, model.variables.described, [frame])
+        self._merges = not self.nested and _can_merge(model, self._terms)
         self.spans, self.width = {}, model.design.size
         for label, grid in self._grids.items():
             self.spans[label] = slice(self.width, self.width + len(grid))
@@ -81,25 +82,24 @@ class BackfitRefit:
         """Merging repeats saves work, and keeps cross-validation from predicting a row by its own copy."""
         model, design, family = self.model, self._design, self.model.fit.family
         if self._merges:
-            frame, kept = merged(self._frame, drawn.rows), np.flatnonzero(np.bincount(drawn.rows))
+            frame, kept = merged(self._frame, drawn.rows), np.flatnonzero(np.bincount(drawn.rows) > 0)
         else:
             frame, kept = self._frame.take(drawn.rows), drawn.rows
         for smooth in self.nested:
             design, frame = with_own_levels(design, frame, smooth, drawn.picks)
         survey = Survey(LocalPartitions([frame]))
         rows = Rows(survey, family, model.response, None)
-        terms = local_terms(model.spec.predictors[0].smooths, model.variables.described, rows.frames)
-        near = Nearby(self._eta[kept], self._terms[:, kept], model.fit.smoothing.values)
+        terms = [term.of_rows(kept) for term in self._terms]
+        near = Nearby(self._eta.take(kept), self._values.take(kept, axis=1), model.fit.smoothing.values)
         return LocalFit(design, terms, survey, rows, family, model.settings, near)
 
 
-def _can_merge(model: FittedModel, frame: Frame) -> bool:
+def _can_merge(model: FittedModel, terms: list[LocalTerm]) -> bool:
     """Whether a repeated row should stand once, with a larger weight.
 
     That changes a window of k rows. It also changes a criterion's choice of parameters a little, which is
     worth it only where repeats would wreck the choice of a span.
     """
-    terms = local_terms(model.spec.predictors[0].smooths, model.variables.described, [frame])
     if any(term.smoother.parameter == "k" and not term.is_tuned for term in terms):
         return False
     has_parameters = len(model.fit.smoothing.values) or len(model.fit.family.free_params)

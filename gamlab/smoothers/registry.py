@@ -19,6 +19,7 @@ _CLASSES: list[type[Smoother]] = [
 SMOOTHERS = {smoother.method: smoother for smoother in _CLASSES}
 
 
-def make_smoother(method: str, x: Array, options: dict[str, Any]) -> Smoother:
-    """Prepare the named smoother for a finite vector x, or a matrix with a column for each variable."""
-    return SMOOTHERS[check_name(method, SMOOTHERS, "a smoothing method", "method")](Sites.of(x), options)
+def make_smoother(method: str, x: Array | Sites, options: dict[str, Any]) -> Smoother:
+    """Prepare the named smoother for a finite vector, a matrix of variables, or the sites of either."""
+    smoother = SMOOTHERS[check_name(method, SMOOTHERS, "a smoothing method", "method")]
+    return smoother(x if isinstance(x, Sites) else Sites.of(x), options)

@@ -144,7 +144,7 @@ class Median(Smoother):
 class MedianFit(Nonlinear):
     def __init__(self, smoother: Median, weights: Array) -> None:
         super().__init__(smoother.sites, weights)
-        self.smoother, self.sorted_weights = smoother, weights.take(self.sites.order)
+        self.smoother, self.sorted_weights = smoother, self.sites.sort(weights)
         self.start, self.stop = smoother.windows
         if len(self.sites) == self.sites.rows:
             self.mass = self.sorted_weights
@@ -176,11 +176,11 @@ class MedianFit(Nonlinear):
         return medians
 
     def _fit(self, y: Array) -> Array:
-        ordered = np.asarray(y, float).take(self.sites.order)
+        ordered = self.sites.sort(np.asarray(y, float))
         return self._medians(ordered, self.start, self.stop, False)
 
     def left_out_error(self, y: Array) -> float:
-        ordered, counts = y.take(self.sites.order), self.sites.counts
+        ordered, counts = self.sites.sort(y), self.sites.counts
         fit = self._medians(ordered, self.start.repeat(counts), self.stop.repeat(counts), True)
         return float(self.sorted_weights @ np.abs(ordered - fit))
 

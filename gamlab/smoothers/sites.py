@@ -19,14 +19,11 @@ class Sites:
         How many rows lie at each site.
     codes : ndarray
         The site of each row.
-    order : ndarray
-        The rows, sorted by site.
     """
 
     points: Array
     counts: Array
     codes: Array
-    order: Array
 
     @classmethod
     def of(cls, x: Array) -> "Sites":
@@ -38,10 +35,10 @@ class Sites:
         codes = np.empty(len(x), np.intp)
         if is_first.all():
             codes[order] = np.arange(len(x))
-            return cls(ordered, np.broadcast_to(np.intp(1), len(x)), codes, order)
+            return cls(ordered, np.broadcast_to(np.intp(1), len(x)), codes)
         codes[order] = np.cumsum(is_first) - 1
         starts = np.flatnonzero(is_first)
-        return cls(ordered[starts], np.diff(starts, append=len(x)), codes, order)
+        return cls(ordered[starts], np.diff(starts, append=len(x)), codes)
 
     def __len__(self) -> int:
         return len(self.points)
@@ -64,16 +61,30 @@ class Sites:
         """The range of each variable."""
         return np.array([self.x[-1] - self.x[0], *map(np.ptp, self.points.T[1:])])
 
+    def take(self, rows: Array) -> "Sites":
+        """The sites of some of the rows, which need no second sort."""
+        codes = self.codes.take(rows)
+        counts = np.bincount(codes)
+        kept = (counts > 0).nonzero()[0]
+        numbers = np.empty(len(counts), np.intp)
+        numbers[kept] = np.arange(len(kept))
+        return Sites(self.points.take(kept, axis=0), counts.take(kept), numbers.take(codes))
+
     def total(self, values: Array) -> Array:
         """Sum the rows' values at each site."""
-        if len(self.codes) == len(self):
-            return np.asarray(values, float).take(self.order)
         return np.bincount(self.codes, values, len(self))
+
+    def sort(self, values: Array) -> Array:
+        """The rows' values in the order of their sites."""
+        return self.total(values) if len(self.codes) == len(self) else values.take(self._order)
+
+    @cached_property
+    def _order(self) -> Array:
+        return self.codes.argsort()
 
     def collapsed(self) -> "Sites":
         """The same sites, for data that have been summed to one row at each."""
-        positions = np.arange(len(self))
-        return Sites(self.points, self.counts, positions, positions)
+        return Sites(self.points, self.counts, np.arange(len(self)))
 
     def repeated(self) -> Array:
         """The rows of x, sorted."""
@@ -87,7 +98,7 @@ class Sites:
         group = np.cumsum(np.diff(by_rank + by_width, prepend=0) > 0)
         counts = np.bincount(group, self.counts)
         centres = x[0] + np.bincount(group, (x - x[0]) * self.counts) / counts
-        return Sites(centres[:, None], counts.astype(np.intp), group[self.codes], self.order)
+        return Sites(centres[:, None], counts.astype(np.intp), group.take(self.codes))
 
     def rank_windows(self, size: int) -> tuple[Array, Array]:
         """For each site, the range of sites that holds the `size` rows centred on it, and their ties."""
@@ -103,7 +114,8 @@ class Sites:
 def centred_windows(centres: Array, size: int, rows: int) -> tuple[Array, Array]:
     """Ranges of `size` rows about each centre, moved inwards at the ends."""
     size = min(size, rows)
-    start = np.minimum(np.maximum(centres - size // 2, 0), rows - size)
+    start = centres - size // 2
+    np.minimum(np.maximum(start, 0, out=start), rows - size, out=start)
     return start, start + size
 
 

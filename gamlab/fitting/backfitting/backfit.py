@@ -30,16 +30,16 @@ def backfit(
     """Fit the `design` of the parametric and penalized terms, together with the formula's local terms."""
     response, specs = training.variables[training.spec.response], training.spec.predictors[0].smooths
     rows = Rows(survey, family, response, progress)
+    if not any(spec.is_local for spec in specs):
+        return _all_penalized(design, survey, rows, family, settings)
     terms = local_terms(specs, training.variables.described, rows.frames)
     check_settings(settings, specs, terms)
     warn_of_robustness(terms, family, rows.observed)
-    if terms:
-        fitter = LocalFit(design, terms, survey, rows, family, settings)
-        searched, converged = fitter.run()
-        for term in terms:
-            term.smoother.warn_if_sparse()
-        return fitter.estimates(searched, converged)
-    return _all_penalized(design, survey, rows, family, settings)
+    fitter = LocalFit(design, terms, survey, rows, family, settings)
+    searched, converged = fitter.run()
+    for term in terms:
+        term.smoother.warn_if_sparse()
+    return fitter.estimates(searched, converged)
 
 
 def _all_penalized(
@@ -48,9 +48,9 @@ def _all_penalized(
     """Criteria belong to the whole model, so one search serves both algorithms. The fit starts afresh."""
     fitter = PenalizedFit(design, survey, family, rows.response, settings, rows.progress)
     design, fit, _ = fitter.estimates(fitter.search())
-    linear = TermByTerm(design, survey, fitter.coordinates)
+    linear = TermByTerm(design, survey, fitter.smoothing, rows.first_weights)
     linear.penalize(fit.smoothing)
-    scoring = LocalScoring(linear, [], fit.family, rows.observed, rows.offset, rows.progress)
+    scoring = LocalScoring(linear, [], fit.family, rows)
     scoring.run()
     fit = replace(
         fit,

@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import reduce
-from itertools import accumulate
-from typing import Any
-
 import numpy as np
 
 from gamlab.arrays import Array
-from gamlab.blocks.block import Block
 from gamlab.blocks.survey import Survey
-from gamlab.data.frame import Frame
-from gamlab.data.partitions import add
+from gamlab.design.build import without_columns
 from gamlab.design.design import Design
+from gamlab.fitting.backfitting.columns import columns_of
 from gamlab.fitting.backfitting.sweeps import Effort, settle
 from gamlab.fitting.coordinates import Coordinates, SmoothingParameters
-from gamlab.fitting.penalties import Penalty
 from gamlab.linalg import Bordered, Covariance, invert
-from gamlab.threads import parallel_map
 
 #: Sweeps over cross-products never touch the rows, so they can be many.
 _TERM_BY_TERM = Effort(sweeps=2000, memory=60)
@@ -27,62 +19,10 @@ _TERM_BY_TERM = Effort(sweeps=2000, memory=60)
 _JITTER = 1e-14
 
 
-class Columns:
-    """A design's working model matrix, for vectors that hold all rows."""
-
-    def __init__(self, design: Design, survey: Survey) -> None:
-        matrix = design.matrix(survey)
-        parts = matrix.parts.gather(lambda part: part)
-        ends = accumulate(len(part.frame) for part in parts)
-        self._parts = [
-            (part, slice(end - len(part.frame), end)) for part, end in zip(parts, ends, strict=True)
-        ]
-        self._stored = matrix.stored
-
-    def _each(self, function: Callable[[Block, slice], Any]) -> list[Any]:
-        return list(parallel_map(lambda pair: function(pair[0].block(), pair[1]), self._parts))
-
-    def times(self, coefficients: Array) -> Array:
-        stored = self._stored.outer(coefficients)
-        return np.concatenate(self._each(lambda block, _: block.times(stored)[0]))
-
-    def transposed_times(self, *vectors: Array) -> Array:
-        """A row ``X.T @ vector`` for each vector."""
-        sums = self._each(lambda block, rows: [block.transposed_times(one[None, rows]) for one in vectors])
-        return self._stored.inner_gradient(np.sum(sums, axis=0).T).T
-
-    def gram(self, weights: Array) -> Bordered:
-        return self._stored.inner_gram(
-            reduce(add, self._each(lambda block, rows: block.gram(weights[None, None, rows])))
-        )
-
-
-class NarrowColumns:
-    """The same products for a few columns, which are stored whole because every sweep needs them."""
-
-    WIDEST = 12
-
-    def __init__(self, design: Design, survey: Survey) -> None:
-        whitening = design.reported(np.eye(design.size)).T
-
-        def of_rows(frame: Frame) -> Array:
-            return whitening @ np.concatenate([effect.rows(frame).T for effect in design.effects])
-
-        self._columns = np.hstack(survey.chunks.gather(of_rows))
-
-    def times(self, coefficients: Array) -> Array:
-        return coefficients @ self._columns
-
-    def transposed_times(self, *vectors: Array) -> Array:
-        return np.array([self._columns @ one for one in vectors])
-
-    def gram(self, weights: Array) -> Bordered:
-        return Bordered.of(np.array([self._columns @ (weights * column) for column in self._columns]))
-
-
 def guarded_inverse(hessian: Bordered) -> Covariance:
     """The inverse, also where separation has taken the last of some column's weights."""
-    corner = hessian.corner + np.diag(_JITTER * hessian.corner.diagonal())
+    corner = hessian.corner.copy()
+    corner.flat[:: len(corner) + 1] *= 1 + _JITTER
     return invert(Bordered(corner, hessian.border, hessian.tail))[0]
 
 
@@ -91,6 +31,9 @@ class LinearPart:
 
     Attributes
     ----------
+    design : Design
+        The one given, without any parametric columns that prove to be aliased.
+    coordinates : Coordinates
     penalty : Penalty
     is_held : ndarray
         The coefficients of the head that stay at zero: the lines of the local terms that have none.
@@ -98,13 +41,25 @@ class LinearPart:
         Whether the last solution is exact.
     """
 
-    penalty: Penalty
-
-    def __init__(self, design: Design, survey: Survey, coordinates: Coordinates) -> None:
-        self.design, self.coordinates = design, coordinates
-        self.is_held = np.zeros(coordinates.penalties.head, dtype=bool)
+    def __init__(
+        self, design: Design, survey: Survey, smoothing: SmoothingParameters, weights: Array
+    ) -> None:
+        """The first working `weights` show which columns are aliased, and suggest a penalty to start from."""
+        while True:
+            self._columns = columns_of(design, survey)
+            gram = self._columns.gram(weights)
+            coordinates = Coordinates(design, smoothing, gram)
+            if not any(coordinates.aliased[columns].any() for columns, _ in design.whitened):
+                break
+            # Later whitened columns contain earlier ones, so one cannot simply be left out.
+            design = without_columns(design, np.flatnonzero(coordinates.aliased), survey)
+        self.design, self.coordinates, penalties = design, coordinates, coordinates.penalties
+        self.is_held = np.zeros(penalties.head, dtype=bool)
         self.is_settled = True
-        self._columns = (NarrowColumns if design.size <= NarrowColumns.WIDEST else Columns)(design, survey)
+        middling = np.empty(0)
+        if penalties.count:
+            middling = penalties.search_range(coordinates.substitution.inner_gram(gram))[1]
+        self.penalty = penalties.at(middling)
 
     def positions(self, columns: slice) -> Array:
         """Which fitting coefficients of the head belong to these columns of the design."""
@@ -128,6 +83,8 @@ class LinearPart:
     def inverse(self, is_free: Array) -> Covariance:
         """The inverse penalized cross-product of the tail and some of the head, with zeros elsewhere."""
         hessian = self._hessian
+        if is_free.all():
+            return guarded_inverse(hessian)
         corner = hessian.corner * np.outer(is_free, is_free) + np.diag(~is_free)
         inverse = guarded_inverse(Bordered(corner, hessian.border * is_free, hessian.tail))
         return Covariance(inverse.root * is_free, inverse.tail)

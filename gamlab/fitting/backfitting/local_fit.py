@@ -17,7 +17,7 @@ from gamlab.fitting.backfitting.local_terms import LocalTerm
 from gamlab.fitting.backfitting.rows import Rows
 from gamlab.fitting.backfitting.scoring import LocalScoring
 from gamlab.fitting.backfitting.stand_ins import line_of
-from gamlab.fitting.backfitting.surrogate import Surrogate, with_smooths
+from gamlab.fitting.backfitting.surrogate import Surrogate, columns_of_smooth, with_smooths
 from gamlab.fitting.coordinates import SmoothingParameters
 from gamlab.fitting.fitted import Fit, LocalCurve
 from gamlab.fitting.penalized import Estimates, PenalizedFit, fletcher_scale
@@ -55,29 +55,19 @@ class LocalFit:
         penalized = list(design.predictors[0].smooths)
         # Of two equal lines the later is dropped, and that must not be the one in use.
         lines = {term.label: line_of(term) for term in sorted(terms, key=lambda term: not term.has_line)}
-        fitter = PenalizedFit(
-            with_smooths(design, [*penalized, *lines.values()]), survey, family, rows.response, settings
-        )
-        self.design, self.smoothing = with_smooths(fitter.design, penalized), fitter.smoothing
+        design = with_smooths(design, [*penalized, *lines.values()])
+        self.smoothing = SmoothingParameters.of(design, settings.sp)
         self.chosen = self.smoothing.values
-        self.linear = linear = LinearPart(fitter.design, survey, fitter.coordinates)
-        self.lines = [
-            next(effect.columns for effect in fitter.design.smooth if effect.smooth is lines[term.label])
-            for term in terms
-        ]
+        self.linear = linear = LinearPart(design, survey, self.smoothing, rows.first_weights)
+        survey.forget_samples()
+        self.design = with_smooths(linear.design, penalized)
+        self.lines = [columns_of_smooth(linear.design, lines[term.label]) for term in terms]
         for term, line in zip(terms, self.lines, strict=True):
             linear.is_held |= linear.positions(line) & (not term.has_line)
-            term.shares_line = bool(fitter.coordinates.aliased[line].all())
+            term.shares_line = bool(linear.coordinates.aliased[line].all())
+        self.scoring = LocalScoring(linear, terms, family, rows, near and near.eta)
         if near:
             linear.penalize(replace(self.smoothing, values=near.smoothing))
-        else:
-            penalties = fitter.coordinates.penalties
-            gram = fitter.coordinates.substitution.inner_gram(fitter.problem.first_gram)
-            linear.penalty = penalties.at(penalties.search_range(gram)[1])
-        self.scoring = LocalScoring(
-            linear, terms, family, rows.observed, rows.offset, rows.progress, near and near.eta
-        )
-        if near:
             self.scoring.point.remainders[:] = list(map(LocalTerm.without_line, terms, near.terms))
         self._is_near = near is not None
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from scipy.special import chdtrc, fdtrc
@@ -15,16 +16,22 @@ from gamlab.data.frame import Frame, Variable
 from gamlab.design.drafts import require_number
 from gamlab.design.options import refuse
 from gamlab.errors import DataError
+from gamlab.fitting.backfitting.sweeps import pseudo_inverse
 from gamlab.fitting.fitted import LocalCurve
 from gamlab.formula.spec import SmoothSpec
 from gamlab.smoothers import Curve, OptionError, Weighted, make_smoother
+from gamlab.smoothers.sites import Sites
 from gamlab.threads import parallel_map
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 DEFAULT_METHOD = "spline"
 #: A nonlinear part with fewer degrees of freedom is rounding error.
 NO_DF = 1e-3
 #: Local constants do not reproduce a line, so adding one would make them other smoothers.
 _LOCAL_CONSTANTS = ("kernel", "knn", "regressogram")
+_THREADED_ROWS = 30_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,26 +82,26 @@ class LocalTerm:
     shares_line = False
     _df: float | None
 
-    def __init__(
-        self, spec: SmoothSpec, label: str, variables: Mapping[str, Variable], frames: Sequence[Frame]
-    ) -> None:
+    def __init__(self, spec: SmoothSpec, label: str, sites: Sites) -> None:
         self.spec, self.label = spec, label
-        if spec.by is not None:
-            raise refuse(spec, "a local smoother takes no by variable. Use a penalized s(x, by=).", "by")
-        for name in spec.variables:
-            require_number(spec, variables[name])
-        x = np.array([np.concatenate([frame.values[name] for frame in frames]) for name in spec.variables])
-        _require_variation(label, spec.variables, x)
+        _require_variation(label, spec.variables, sites)
         options = dict(spec.options)
         method = options.pop("method", DEFAULT_METHOD) if spec.function == "smooth" else spec.function
         with self._located():
-            self.smoother = make_smoother(method, x.T, options)
+            self.smoother = make_smoother(method, sites, options)
         self.is_tuned = self.smoother.needs_tuning
-        self.centre, self.spread = x.mean(axis=1), x.std(axis=1)
+        shares = sites.counts / sites.rows
+        self.centre = np.dot(shares, sites.points)
+        offsets = (sites.points - self.centre).T
+        self.spread = np.sqrt(np.dot(offsets**2, shares))
+        self.standardized = (offsets / self.spread[:, None]).take(sites.codes, axis=1)
         self._curves: list[Curve] = []
         self._unfrozen: tuple[Weighted, Array] | None = None
-        self._shares, self._kept_line = np.empty(0), np.zeros(1 + len(x))
-        self.standardized = (x - self.centre[:, None]) / self.spread[:, None]
+        self._shares, self._kept_line = np.empty(0), np.zeros(1 + sites.variables)
+
+    def of_rows(self, rows: Array) -> LocalTerm:
+        """A fresh term on some of this one's rows."""
+        return LocalTerm(self.spec, self.label, self.smoother.sites.take(rows))
 
     @contextmanager
     def _located(self) -> Iterator[None]:
@@ -147,7 +154,7 @@ class LocalTerm:
         if self.has_line or self.shares_line:
             shifted = self.standardized - (self.standardized @ weights / weights.sum())[:, None]
             weighted = shifted * weights
-            self._slope_rows = np.linalg.pinv(weighted @ shifted.T, 1e-11, hermitian=True) @ weighted
+            self._slope_rows = np.dot(pseudo_inverse(weighted @ shifted.T, 1e-11), weighted)
 
     def tune(self, partial: Array) -> None:
         """Choose the smoother's parameter for these partial residuals."""
@@ -159,7 +166,7 @@ class LocalTerm:
         """Smooth partial residuals, take out the line, and centre."""
         values = self.weighted.apply(partial)
         self._partial, self._line = partial, np.zeros(1 + len(self.centre))
-        self._line[0] = values.mean()
+        self._line[0] = values.sum() / len(values)
         values = values - self._line[0]
         if self.has_line or self.shares_line:
             self._line[1:] = self._slope_rows @ values
@@ -170,7 +177,8 @@ class LocalTerm:
         """The remainder of a whole term, near enough to start from."""
         if not (self.has_line or self.shares_line):
             return values
-        return values - np.linalg.lstsq(self.standardized.T, values)[0] @ self.standardized
+        scores = self.standardized
+        return values - np.dot(pseudo_inverse(scores @ scores.T, 1e-11) @ (scores @ values), scores)
 
     def advance(self, share: float) -> None:
         """Move the term this share of the way to its last remainder. Curves are made only when needed."""
@@ -196,26 +204,36 @@ class LocalTerm:
         )
 
 
-def _require_variation(label: str, names: Sequence[str], x: Array) -> None:
+def _require_variation(label: str, names: Sequence[str], sites: Sites) -> None:
     """A curve needs three values of its covariate, and a surface two of each."""
-    for name, values in zip(names, x, strict=True):
-        low, high = values.min(), values.max()
-        if low == high or (len(x) == 1 and not ((values > low) & (values < high)).any()):
-            found = "1 distinct value" if low == high else "2 distinct values"
+    for name, extent in zip(names, sites.ranges, strict=True):
+        if not extent or len(sites) < 3:
+            found = "2 distinct values" if extent else "1 distinct value"
             raise DataError(
                 f"{label} has only {found} of {name}, too few for this smooth. "
                 f"Instead, use {name} as a linear term or as a factor."
             )
 
 
+def for_each_term(function: Callable[[T], U], items: Sequence[T], rows: int) -> list[U]:
+    """Work on several terms, in threads if they have enough rows to repay that."""
+    return list(map(function, items) if rows < _THREADED_ROWS else parallel_map(function, items))
+
+
 def local_terms(
     specs: Sequence[SmoothSpec], variables: Mapping[str, Variable], frames: Sequence[Frame]
 ) -> list[LocalTerm]:
     """A term for each of the smooths that is local."""
-    local = [spec for spec in specs if spec.is_local]
-    return list(
-        parallel_map(lambda spec: LocalTerm(spec, _unique_label(spec, specs), variables, frames), local)
-    )
+
+    def term(spec: SmoothSpec) -> LocalTerm:
+        if spec.by is not None:
+            raise refuse(spec, "a local smoother takes no by variable. Use a penalized s(x, by=).", "by")
+        for name in spec.variables:
+            require_number(spec, variables[name])
+        x = np.array([np.concatenate([frame.values[name] for frame in frames]) for name in spec.variables])
+        return LocalTerm(spec, _unique_label(spec, specs), Sites.of(x.T))
+
+    return for_each_term(term, [spec for spec in specs if spec.is_local], sum(map(len, frames)))
 
 
 def _unique_label(spec: SmoothSpec, others: Sequence[SmoothSpec]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -20,7 +21,7 @@ class Rows:
     """The responses and offsets of all rows, and the way back to the parts that a fitted model keeps."""
 
     def __init__(self, survey: Survey, family: Family, response: Variable, progress: Progress | None) -> None:
-        self.progress = progress
+        self.progress, self._family = progress, family
         self.response, self.frames = response, survey.chunks.gather(lambda frame: frame)
         self._parts = [family.observe(frame, response) for frame in self.frames]
         self.observed = Observations(
@@ -31,6 +32,16 @@ class Rows:
             [np.zeros(len(f)) if f.offset is None else f.offset[0] for f in self.frames]
         )
         self._cuts = np.cumsum([len(frame) for frame in self.frames])[:-1]
+
+    @cached_property
+    def first_eta(self) -> Array:
+        """The linear predictor at the family's starting values, of shape (1, n)."""
+        return self._family.start(self.observed)
+
+    @cached_property
+    def first_weights(self) -> Array:
+        """The working weights there."""
+        return self._family.scoring_weights(self.observed, self.first_eta)[0, 0]
 
     def training(self, eta: Array) -> TrainingRows:
         outcomes = list(map(Outcome, self._parts, np.split(eta, self._cuts, axis=1)))

@@ -9,14 +9,13 @@ import numpy as np
 from gamlab.arrays import Array
 from gamlab.data.partitions import LocalPartitions
 from gamlab.errors import GamlabError
-from gamlab.families.base import Derivatives, Family, Observations
+from gamlab.families.base import Derivatives, Family
 from gamlab.fitting.backfitting.linear_part import LinearPart
-from gamlab.fitting.backfitting.local_terms import LocalTerm
+from gamlab.fitting.backfitting.local_terms import LocalTerm, for_each_term
+from gamlab.fitting.backfitting.rows import Rows
 from gamlab.fitting.backfitting.sweeps import LEAST_DAMPING, Effort, settle
 from gamlab.fitting.edges import Barrier, has_open_edge
 from gamlab.fitting.pirls import MAX_HALVINGS
-from gamlab.progress import Progress
-from gamlab.threads import parallel_map
 
 MAX_STEPS = 100
 #: The fit has converged when a step's weighted mean square is this share of the scale.
@@ -72,26 +71,25 @@ class LocalScoring:
         linear: LinearPart,
         terms: list[LocalTerm],
         family: Family,
-        observed: Observations,
-        offset: Array,
-        progress: Progress | None,
+        rows: Rows,
         near: Array | None = None,
     ) -> None:
         """`near` is a linear predictor to start from. A fit from there stops at `ROUGH_TOLERANCE`."""
         self.linear, self.terms, self.family = linear, terms, family
-        self.observed, self.offset = observed, offset
+        self.observed = observed = rows.observed
+        self.offset = rows.offset
         self.history: list[float] = []
-        self.converged, self._progress = False, progress
+        self.converged, self._progress = False, rows.progress
         self.leftover: Array | float = 0.0
         self._barrier = Barrier.of(family, LocalPartitions([observed])) if has_open_edge(family) else None
         self._target = self._barrier.applied(observed) if self._barrier else observed
         self._is_rough = near is not None
-        total = (family.start(observed)[0] if near is None else near) - offset
+        total = (rows.first_eta[0] if near is None else near) - rows.offset
         self.point = Point(
             np.zeros(len(linear.coordinates.source)), np.zeros((len(terms), len(total))), total
         )
         self._level = float(total.mean())
-        self._heaviest = _WEIGHT_GROWTH * float(family.scoring_weights(observed, self.eta(self.point)).max())
+        self._heaviest = _WEIGHT_GROWTH * float(rows.first_weights.max())
 
     def eta(self, point: Point) -> Array:
         """The linear predictor, of shape (1, n)."""
@@ -152,8 +150,8 @@ class LocalScoring:
         return self.family.derivatives(self._target, self.eta(point))
 
     def _bounded(self, weights: Array) -> Array:
-        typical = np.clip(weights.mean(), 1e-100 * self._heaviest, self._heaviest)
-        return np.clip(weights, _LEAST_WEIGHT * typical, self._heaviest)
+        typical = min(max(weights.sum() / len(weights), 1e-100 * self._heaviest), self._heaviest)
+        return weights.clip(_LEAST_WEIGHT * typical, self._heaviest)
 
     def _squares(self, values: Array) -> float:
         return float((self.weights * values) @ values)
@@ -162,7 +160,8 @@ class LocalScoring:
         self.weights = weights
         self.response = self.point.total - at.gradient[0] / weights
         self.linear.weigh(weights)
-        list(parallel_map(lambda term: term.weigh(weights, len(self.history) >= _EARLY_STEPS), self.terms))
+        is_late = len(self.history) >= _EARLY_STEPS
+        for_each_term(lambda term: term.weigh(weights, is_late), self.terms, len(weights))
 
     def _set_tolerance(self, residuals: Array) -> None:
         rows = len(residuals)

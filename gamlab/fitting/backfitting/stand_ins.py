@@ -30,7 +30,7 @@ _PROJECTIONS = ("polynomial", "regressogram", "cubic_spline")
 #: A stand-in's centring, and a surface's knots, are learned from at most this many rows.
 _TYPICAL_ROWS = 4000
 #: The range of a stand-in's log smoothing parameter, where zero balances its penalty and its data.
-_LOG_PENALTIES = np.linspace(-22, 25, 940)
+_LOG_PENALTIES = np.linspace(-22, 25, 236)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,8 +122,8 @@ def matching_parameter(gram: Array, penalty: Array, df: float) -> float:
     balance = gram.trace() / penalty.trace()
     values, vectors = eigen(gram + balance * penalty)
     root = vectors / np.sqrt(np.maximum(values, 1e-14 * values[-1]))
-    shares = np.clip(eigen(root.T @ gram @ root)[0], 0, 1)
-    traces = (shares / (shares + np.exp(_LOG_PENALTIES)[:, None] * (1 - shares))).sum(axis=1)
+    shares = eigen(root.T @ gram @ root)[0].clip(0, 1)[:, None]
+    traces = (shares / (shares + np.exp(_LOG_PENALTIES) * (1 - shares))).sum(axis=0)
     return float(balance * np.exp(np.interp(-df, -traces, _LOG_PENALTIES)))
 
 
@@ -162,17 +162,20 @@ def _projection(term: LocalTerm) -> tuple[Basis, Array, int]:
 
 def _typical_points(sites: Sites) -> Array:
     """The covariates at evenly spaced ranks."""
-    count = min(sites.rows, _TYPICAL_ROWS)
-    ranks = (np.arange(count) + 0.5) * (sites.rows / count)
-    points = sites.points[np.searchsorted(np.cumsum(sites.counts), ranks)]
+    if sites.rows <= _TYPICAL_ROWS:
+        points = sites.repeated()
+    else:
+        ranks = (np.arange(_TYPICAL_ROWS) + 0.5) * (sites.rows / _TYPICAL_ROWS)
+        points = sites.points[sites.counts.cumsum().searchsorted(ranks)]
     return points[:, 0] if sites.variables == 1 else points
 
 
 def _spread_out(points: Array, count: int) -> Array:
     """Choose each next point as far as possible from those before."""
-    chosen, distances = [len(points) // 2], np.full(len(points), np.inf)
+    chosen, distances, columns = [len(points) // 2], np.full(len(points), np.inf), points.T.copy()
     while len(chosen) < count:
-        distances = np.minimum(distances, ((points - points[chosen[-1]]) ** 2).sum(axis=1))
+        offsets = columns - columns[:, chosen[-1], None]
+        distances = np.minimum(distances, np.einsum("vp,vp->p", offsets, offsets))
         chosen.append(int(distances.argmax()))
     return points[chosen]
 

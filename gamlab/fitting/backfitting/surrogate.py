@@ -12,9 +12,11 @@ from gamlab.arrays import Array
 from gamlab.blocks.survey import Survey
 from gamlab.design.design import Design
 from gamlab.design.terms import Smooth
-from gamlab.fitting.backfitting.linear_part import Columns, guarded_inverse
+from gamlab.fitting.backfitting.columns import columns_of
+from gamlab.fitting.backfitting.linear_part import guarded_inverse
 from gamlab.fitting.backfitting.local_terms import LocalTerm
 from gamlab.fitting.backfitting.stand_ins import matching_parameter, stand_in, without_penalty
+from gamlab.fitting.backfitting.sweeps import pseudo_inverse
 from gamlab.fitting.coordinates import Coordinates, SmoothingParameters
 from gamlab.fitting.uncertainty import degrees_of_freedom
 from gamlab.linalg import Covariance
@@ -24,6 +26,11 @@ def with_smooths(design: Design, smooths: list[Smooth]) -> Design:
     """The design with other smooths, among which is its tail if it has one."""
     tail = None if design.tail_smooth is None else smooths.index(design.tail_smooth)
     return Design((replace(design.predictors[0], smooths=tuple(smooths)),), tail)
+
+
+def columns_of_smooth(design: Design, smooth: Smooth) -> slice:
+    """The columns of a smooth that has one term."""
+    return next(effect.columns for effect in design.smooth if effect.smooth is smooth)
 
 
 class Surrogate:
@@ -49,15 +56,15 @@ class Surrogate:
             [*penalized.predictors[0].smooths, *stand_ins], key=lambda one: one.spec.origin.start
         )
         self.design = design = with_smooths(penalized, smooths)
-        self.columns = [next(e.columns for e in design.smooth if e.smooth is one) for one in stand_ins]
-        matrix = Columns(design, survey)
+        self.columns = [columns_of_smooth(design, one) for one in stand_ins]
+        matrix = columns_of(design, survey)
         self.information = matrix.gram(weights)
         sums, *moments = matrix.transposed_times(weights, *(weights * own for own in values))
         self._matrix, self._weights, self._sums = matrix, weights, sums
         self.projections, self._penalties, matched = [], [], {}
         for term, smooth, columns, own in zip(terms, stand_ins, self.columns, moments, strict=True):
             gram = self.information.block(columns)
-            self.projections.append(np.linalg.lstsq(gram, own[columns], 1e-13)[0])
+            self.projections.append(pseudo_inverse(gram, 1e-13) @ own[columns])
             centred = gram - np.outer(sums[columns], sums[columns] / weights.sum())
             self._penalties.append(np.zeros_like(gram))
             for penalty in smooth.terms[0].penalties:
@@ -99,7 +106,7 @@ class Surrogate:
         sums, coefficients = self._sums[columns], np.zeros(self.design.size)
         hessian = self.information.corner[np.ix_(columns, columns)] - np.outer(sums, sums / weights.sum())
         hessian += block_diag(*compress(self._penalties, among))
-        coefficients[columns] = np.linalg.lstsq(hessian, moments[columns], 1e-14)[0]
+        coefficients[columns] = pseudo_inverse(hessian, 1e-14) @ moments[columns]
         pattern = self._matrix.times(coefficients)
         return pattern - np.average(pattern, weights=weights)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gamlab.arrays import Array
+from gamlab.linalg import eigen
 
 #: Sweeps that still cycle at this share of a full step will not settle.
 LEAST_DAMPING = 1 / 16
@@ -71,5 +72,12 @@ def _extrapolated(past: deque[tuple[Array, Array]]) -> Array:
     differences = np.array([other - move for _, other in earlier])
     gram = differences @ differences.T
     sizes = np.sqrt(gram.diagonal()) + 1e-150
-    shares = np.linalg.lstsq(gram / np.outer(sizes, sizes), -(differences @ move) / sizes, 1e-13)[0] / sizes
+    shares = pseudo_inverse(gram / sizes / sizes[:, None], 1e-13) @ (differences @ move / -sizes) / sizes
     return result + sum(share * (other - result) for share, (other, _) in zip(shares, earlier, strict=True))
+
+
+def pseudo_inverse(gram: Array, tolerance: float) -> Array:
+    """That of a small cross-product, without the eigenvalues below this share of the largest."""
+    values, vectors = eigen(gram)
+    first = values.searchsorted(tolerance * abs(values[-1]), "right")
+    return (vectors[:, first:] / values[first:]) @ vectors[:, first:].T

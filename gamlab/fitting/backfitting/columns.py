@@ -1,0 +1,88 @@
+"""A design's working model matrix, for products with vectors that hold all rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.blocks.block import Block
+from gamlab.blocks.survey import Survey
+from gamlab.data.frame import Frame
+from gamlab.data.partitions import add
+from gamlab.design.design import Design
+from gamlab.linalg import Bordered
+from gamlab.threads import parallel_map
+
+#: Columns are stored whole up to this many, or up to more when the rows are few.
+_STORED_COLUMNS = 12
+_STORED_COLUMNS_OF_FEW_ROWS = 100
+#: A cross-product of stored columns takes this many rows at a time, so that it copies little.
+_GRAM_ROWS = 8192
+
+
+class BlockColumns:
+    """Products through the blocks that penalized IRLS uses, which suit any width."""
+
+    def __init__(self, design: Design, survey: Survey) -> None:
+        matrix = design.matrix(survey)
+        parts = matrix.parts.gather(lambda part: part)
+        ends = accumulate(len(part.frame) for part in parts)
+        self._parts = [
+            (part, slice(end - len(part.frame), end)) for part, end in zip(parts, ends, strict=True)
+        ]
+        self._stored = matrix.stored
+
+    def _each(self, function: Callable[[Block, slice], Any]) -> list[Any]:
+        return list(parallel_map(lambda pair: function(pair[0].block(), pair[1]), self._parts))
+
+    def times(self, coefficients: Array) -> Array:
+        stored = self._stored.outer(coefficients)
+        return np.concatenate(self._each(lambda block, _: block.times(stored)[0]))
+
+    def transposed_times(self, *vectors: Array) -> Array:
+        """A row ``X.T @ vector`` for each vector."""
+        sums = self._each(lambda block, rows: [block.transposed_times(one[None, rows]) for one in vectors])
+        return self._stored.inner_gradient(np.sum(sums, axis=0).T).T
+
+    def gram(self, weights: Array) -> Bordered:
+        return self._stored.inner_gram(
+            reduce(add, self._each(lambda block, rows: block.gram(weights[None, None, rows])))
+        )
+
+
+class StoredColumns:
+    """Products with columns that are stored whole, which is quicker when they are few."""
+
+    def __init__(self, design: Design, survey: Survey) -> None:
+        whitening = design.reported(np.eye(design.size)).T
+
+        def of_rows(frame: Frame) -> Array:
+            return whitening @ np.concatenate([effect.rows(frame).T for effect in design.effects])
+
+        self._columns = np.concatenate(survey.chunks.gather(of_rows), axis=1)
+
+    def times(self, coefficients: Array) -> Array:
+        return coefficients @ self._columns
+
+    def transposed_times(self, *vectors: Array) -> Array:
+        """A row ``X.T @ vector`` for each vector."""
+        return np.array([self._columns @ one for one in vectors])
+
+    def gram(self, weights: Array) -> Bordered:
+        runs = (slice(start, start + _GRAM_ROWS) for start in range(0, len(weights), _GRAM_ROWS))
+        grams = ((self._columns[:, rows] * weights[rows]) @ self._columns[:, rows].T for rows in runs)
+        return Bordered.of(reduce(np.add, grams))
+
+
+Columns = BlockColumns | StoredColumns
+
+
+def columns_of(design: Design, survey: Survey) -> Columns:
+    """The quicker kind of columns for this design. A design with a tail is too wide to store."""
+    widest = _STORED_COLUMNS if survey.is_large else _STORED_COLUMNS_OF_FEW_ROWS
+    return (StoredColumns if design.size <= widest else BlockColumns)(design, survey)
