@@ -154,6 +154,11 @@ def _read_series(series: pd.Series) -> tuple[Values, str]:
         categories = series.array
         labels = Labels(categories.codes.astype(np.intp), (), declared=True, ordered=bool(categories.ordered))
         return labels.renamed(plain_levels(categories.categories.tolist())), "factor"
+    if isinstance(
+        series.dtype, pd.StringDtype
+    ):  # The commonest case, without the cost of an index of levels.
+        codes, texts = series.array.factorize()
+        return Labels(codes, plain_levels(texts.tolist())), "factor"
     content = pd.api.types.infer_dtype(series.dropna() if series.dtype == object else series)
     mixed = content in ("mixed", "mixed-integer")
     if content in _NUMBERS or mixed and all(isinstance(value, Real | Decimal) for value in series.dropna()):

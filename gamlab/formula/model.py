@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -51,6 +52,8 @@ def _parse_texts(texts: tuple[str, ...], names: Names, reserved: Sequence[str]) 
     if left is None:
         raise Origin(texts[0], 0, 1).error("The formula needs a response on the left of ~.")
     for extra, _ in sides[1:]:
+        if extra is not None and re.fullmatch(r"[\d\s+]+", extra.text):
+            raise extra.origin.error("gamlab has no terms shared by predictors. Give each its own terms.")
         if extra is not None:
             raise extra.origin.error("Only the first formula has a response. Start this one with ~.")
     reader = _Reader(names, left, reserved)

@@ -111,6 +111,11 @@ def test_dot_skips_the_response_and_reserved_columns():
     )
 
 
+def test_shared_terms_are_refused_by_name():
+    with pytest.raises(FormulaError, match="shared by predictors"):
+        parse_model(["y ~ s(x)", "~ s(x)", "1 + 2 ~ s(z) - 1"], COLUMNS, {})
+
+
 def test_long_formulas():
     names = [f"x{j}" for j in range(2000)]
     assert len(parse_model("y ~ " + " + ".join(names), ["y", *names], {}).spec.predictors[0].terms) == 2000
