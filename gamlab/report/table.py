@@ -146,7 +146,7 @@ def as_html(report: Report) -> str:
 
 
 def _html_section(table: Table) -> str:
-    styles = [_LABEL] + [_NUMBER] * (len(table.header) - 1)
+    styles = [_LABEL + "overflow-wrap:anywhere;min-width:10em;"] + [_NUMBER] * (len(table.header) - 1)
     header = _html_row(table.header, [style + _RULES for style in styles], "th")
     body = "\n".join(_html_row(row, styles) for row in table.rows)
     return f'<tbody style="{_RULES}">{header}{body}</tbody>'
@@ -163,12 +163,19 @@ def _html_row(cells: Row, styles: Sequence[str], tag: str = "td") -> str:
 
 # LaTeX
 
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma "
+_GREEK += "tau phi chi psi omega"
+#: Signs that are common in names and levels, and that pdfLaTeX does not know.
+_SIGNS = dict(
+    zip("αβγδεζηθικλμνξπρστφχψω≤≥≠≈∞Δ", f"{_GREEK} leq geq neq approx infty Delta".split(), strict=True)
+)
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     # Braces keep a row's first character from being read as an argument of the line break before it.
     | {character: "{" + character + "}" for character in "[]*-`'"}
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"$\sim$", '"': r"\texttt{\char34}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "−": "$-$"}
+    | {sign: f"$\\{name}$" for sign, name in _SIGNS.items()}
 )
 
 

@@ -47,7 +47,8 @@ class Plots(Estimates):
         surface : {"contour", "3d", "std_error"}
             For terms of two or more numbers: contours, a surface, or contours of the standard error.
         too_far : float or None
-            Surfaces are blank beyond this distance from the data, with each covariate's range counted as one.
+            Contours are blank, and surfaces a bare mesh, beyond this distance from the data. Each covariate's
+            range counts as one.
         ax : matplotlib.axes.Axes or sequence of them, optional
             Where to draw, one for each panel. By default, a new figure.
 

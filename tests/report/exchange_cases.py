@@ -70,6 +70,7 @@ IN_R = {
     "dates": case("y ~ s(day, k=5) + I(day > '2020-06-01') + s(np.log(x))"),
     "bases": case("y ~ s(x, bs='cr', k=8) + s(z, bs='ps', m=c(2, 1)) + s(u, bs='cc')", knots={"u": [0, 1]}),
     "few values": case("y ~ s(few) + te(x, some)"),
+    "random margin": case("y ~ te(h, few, x, bs=c('re', 'cr', 'cc'))"),
     "by": case("y ~ g + s(x, by=g, id=1, k=6) + s(z, by=u, k=5) + s(h, bs='re')", method="ML"),
     "ordered by": case("y ~ grade + s(x) + s(x, by=grade, k=4)"),
     "tensors": case("y ~ s(x, k=6) + s(z, k=6, pc=0.5) + ti(x, z, k=[3, 4], bs=['cr', 'ps'])"),

@@ -218,6 +218,14 @@ def test_a_surface_rises_away_from_the_viewer(data, signs):
     assert tuple(-np.sign([np.cos(azimuth), np.sin(azimuth)])) == signs
 
 
+def test_the_rugs_of_levels_do_not_hide_each_other(data):
+    (ax,) = gamlab.gam("y ~ g + s(day, by=g)", data).plot("s(day)").axes
+    rugs = [line for line in ax.lines if line.get_linestyle() == "None"]
+    starts = np.array([rug.get_transform().transform(rug.get_xydata())[0] for rug in rugs])
+    assert len(rugs) == 3 and all(ax.bbox.contains(*start) for start in starts + 0.01)
+    assert_allclose(np.diff(starts[:, 1]), rugs[0].get_markersize() * ax.figure.dpi / 72)
+
+
 def test_a_factor_is_named_without_its_call(data):
     assert gamlab.gam("y ~ C(g, Sum)", data).plot().axes[0].get_xlabel() == "g"
 

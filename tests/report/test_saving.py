@@ -235,7 +235,7 @@ def test_threads_save_and_load_without_parsing_python(tmp_path, monkeypatch):
         models[name].save(tmp_path / name, data=True)
         return gamlab.load(tmp_path / name).params.equals(models[name].params)
 
-    round_trip("nb")  # Imports may parse.
+    assert all(map(round_trip, models))  # Importing a library may parse.
     monkeypatch.setattr(ast, "parse", lambda *given, **named: parsed.append(given) or parse(*given, **named))
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(round_trip, models))

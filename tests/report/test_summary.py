@@ -241,3 +241,9 @@ def test_a_small_fit_and_its_summary_load_nothing_heavy():
 def test_the_header_says_all_that_shaped_the_fit(formula, arguments, lines):
     text = str(gamlab.gam(formula, exchange_cases.simulate(), **arguments).summary())
     assert set(lines) <= {" ".join(line.split()) for line in text.splitlines()}
+
+
+def test_latex_spells_the_signs_that_pdflatex_lacks():
+    data = exchange_cases.simulate().replace({"h": {"p": "≤ 5 μg", "q": "≥ 6 μg"}})
+    latex = gamlab.gam("y ~ h", data).summary().as_latex()
+    assert latex.isascii() and r"$\geq$ 6 $\mu$g" in latex

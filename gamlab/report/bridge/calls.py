@@ -15,6 +15,8 @@ from gamlab.fitting.fitted import FittedModel
 from gamlab.formula.spec import SmoothSpec
 from gamlab.report.bridge.literals import call, literal
 
+#: A random margin ignores its k, but needs one to hold its place.
+_ANY_K = 5
 _MGCV_BASES = ("tp", "ts", "cr", "cs", "cc", "ps", "cp", "bs", "ad")
 
 
@@ -126,5 +128,8 @@ def _smooth(smooth: Smooth, names: Mapping[str, str]) -> str:
 
 def _dimensions(spec: SmoothSpec, margins: Sequence[Margin]) -> dict[str, Any]:
     """The k of each basis. gamlab lowers a default that the data cannot bear, where mgcv would stop."""
-    sizes = tuple(margin.size + isinstance(margin.basis, BASES["cc"]) for margin in margins if margin.basis)
+    sizes = [margin.size + isinstance(margin.basis, BASES["cc"]) for margin in margins if margin.basis]
+    for position, basis in enumerate(entries(spec.options.get("bs")) if sizes else ()):
+        if basis == "re":
+            sizes.insert(position, _ANY_K)
     return {"k": sizes[0] if len(sizes) == 1 else sizes} if sizes else {}

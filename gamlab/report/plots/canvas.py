@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
-from matplotlib.ticker import AutoLocator, ScalarFormatter
+from matplotlib.ticker import AutoLocator, MaxNLocator, ScalarFormatter
 from matplotlib.transforms import offset_copy
 
 from gamlab.arrays import Array
@@ -29,7 +29,7 @@ _CORNER = 10
 _TICK_STEPS, _WIDE_TICK_STEPS = 6, 4
 _SUPERSCRIPTS = str.maketrans("0123456789-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻")
 #: The pieces between which a line may break: words, and the parts of names and of terms.
-_PIECE = re.compile(r"[^\s_,:]*[\s_,:]*", re.ASCII)
+_PIECE = re.compile(r"[^\s_,:+]*[\s_,:+]*", re.ASCII)
 
 
 def room(ax: Any, size: float, side: str = "width") -> int:
@@ -84,16 +84,15 @@ def label(ax: Any, title: str = "", x: str = "", y: str = "") -> None:
     """Name the panel and its axes, and space the ticks for what has been drawn."""
     across, up = room(ax, LABEL_SIZE), room(ax, LABEL_SIZE, "height")
     # A title at a given height spares matplotlib from measuring all the ticks to place it.
-    ax.set_title(literal(title, across, most_lines=4), loc="left", fontsize=LABEL_SIZE, y=1)
+    ax.set_title(literal(title, across + 2, most_lines=4), loc="left", fontsize=LABEL_SIZE, y=1)
     ax.set_ylabel(literal(y, up + 2), fontsize=LABEL_SIZE)
     # A power of ten goes above the tick labels, clear of the title.
     ax.yaxis.get_offset_text().set(horizontalalignment="right", x=-0.035)
     for axis in (ax.xaxis, ax.yaxis):
         mark_numbers(axis)
-        if isinstance(locator := axis.get_major_locator(), AutoLocator):
-            locator.set_params(nbins=_TICK_STEPS)
-            ticks = locator()
-            if axis is ax.xaxis and len(ticks) * max(len(f"{tick:g}") for tick in ticks) > across:
+        if isinstance(axis.get_major_locator(), AutoLocator):
+            axis.set_major_locator(locator := _InView(_TICK_STEPS, steps=[1, 2, 2.5, 5, 10]))
+            if axis is ax.xaxis and sum(len(f"{tick:g}") + 2 for tick in locator()) > across:
                 locator.set_params(nbins=_WIDE_TICK_STEPS)
     if len(x) > across - _CORNER and _shares_text(ax.xaxis):
         across -= _CORNER
@@ -105,6 +104,14 @@ def _shares_text(drawn: Any) -> bool:
     formatter = drawn.get_major_formatter()
     formatter.format_ticks(drawn.get_majorticklocs())
     return bool(formatter.get_offset())
+
+
+class _InView(MaxNLocator):
+    """Round ticks, less the two beyond the limits, which would cost as much as the others and never show."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        ticks = np.asarray(super().tick_values(vmin, vmax))
+        return ticks[np.abs(2 * ticks - vmin - vmax) <= abs(vmax - vmin) * (1 + 1e-9)]
 
 
 class _Numbers(ScalarFormatter):

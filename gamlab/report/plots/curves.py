@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from matplotlib.lines import Line2D
+from matplotlib.transforms import offset_copy
 
 from gamlab.arrays import Array
 from gamlab.data.columns import Column
@@ -14,6 +16,8 @@ from gamlab.report.plots import canvas
 from gamlab.report.plots.sketch import Sketch, name_series, split
 
 _RUG_MARKS = 1_000
+#: The height of a rug, and the most that a stack of them takes.
+_RUG_POINTS, _STACK_POINTS = 5, 10
 
 
 def draw_curves(sketch: Sketch, x: Column, others: list[Column], ax: Any) -> None:
@@ -43,14 +47,14 @@ def _draw_rows(ax: Any, sketch: Sketch, x: Column, places: list[Points]) -> None
     values = canvas.positions(x, sketch.rows[x.name])
     drawn = sketch.table.points[x.name]
     is_in_view = (sketch.rows[x.name] >= drawn.min()) & (sketch.rows[x.name] <= drawn.max())
-    for place, colour in zip(places or [{}], canvas.COLOURS, strict=False):
-        own = sketch.rows_at(place) & is_in_view
+    for index, place in enumerate(places or [{}]):
+        colour, own = canvas.COLOURS[index], sketch.rows_at(place) & is_in_view
         if sketch.residuals is not None:
             canvas.scatter(
                 ax, values[own], sketch.residuals[own], colour if places else canvas.FAINT, len(own)
             )
         if sketch.rug:
-            _draw_rug(ax, values[own], colour if places else canvas.INK)
+            _draw_rug(ax, values[own], colour if places else canvas.INK, index, len(places) or 1)
 
 
 def _draw_band(ax: Any, x: Column, part: EffectTable, index: int, count: int, marks_sign: bool) -> Any:
@@ -66,12 +70,14 @@ def _draw_band(ax: Any, x: Column, part: EffectTable, index: int, count: int, ma
     return line
 
 
-def _draw_rug(ax: Any, values: Array, colour: str) -> None:
+def _draw_rug(ax: Any, values: Array, colour: str, index: int, count: int) -> None:
+    """The rugs of several levels are stacked, since the last would hide the others."""
+    length = min(_RUG_POINTS, _STACK_POINTS / count)
+    above = offset_copy(ax.get_xaxis_transform(), ax.figure.figure, 0, index * length, "points")
     values = np.unique(values)
     if len(values) > _RUG_MARKS:
         values = values[np.linspace(0, len(values) - 1, _RUG_MARKS).astype(int)]
     opacity = float(np.clip(9 / np.sqrt(len(values) + 1), 0.2, 0.8))
-    style = {"markersize": 5, "markeredgewidth": 0.5, "alpha": opacity, "color": colour, "linestyle": "none"}
-    ax.plot(
-        values, np.zeros(len(values)), marker=2, transform=ax.get_xaxis_transform(), label="_rug", **style
-    )
+    style: dict[str, Any] = {"markersize": length, "markeredgewidth": 0.5, "alpha": opacity, "color": colour}
+    # Added as a plain artist, the rug has no say in the limits.
+    ax.add_artist(Line2D(values, np.zeros(len(values)), marker=2, linestyle="none", transform=above, **style))

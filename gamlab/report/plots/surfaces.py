@@ -7,6 +7,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import Normalize
 from matplotlib.dates import date2num
 from matplotlib.ticker import MaxNLocator
 
@@ -120,10 +122,14 @@ def _draw_colour_bar(ax: Any, filled: Any, quantity: str) -> None:
 
 
 def _draw_relief(sketch: Sketch, surface: Surface, levels: Array, ax: Any) -> None:
-    mesh, heights = surface.mesh(), surface.heights.filled(np.nan)
-    style = {"edgecolor": (0, 0, 0, 0.3), "linewidth": 0.15, "rcount": 100, "ccount": 100}
-    ax.plot_surface(*mesh, heights, **style, **_colours(levels, has_zero=False))
-    ax.set_zlim(levels[0], levels[-1])
+    """Far from the data the surface is a bare mesh, since holes would leave scraps that show no shape."""
+    heights, low, high = surface.heights.data, levels[0], levels[-1]
+    colours = colormaps["viridis"](Normalize(low, high)(heights))
+    colours[np.ma.getmaskarray(surface.heights)] = (1, 1, 1, 0.3)
+    heights = np.where((low <= heights) & (heights <= high), heights, np.nan)
+    style = {"facecolors": colours, "shade": False, "linewidth": 0.15, "rcount": 100, "ccount": 100}
+    ax.plot_surface(*surface.mesh(), heights, **style).set_edgecolor((0, 0, 0, 0.3))
+    ax.set_zlim(low, high)
     ax.view_init(elev=27, azim=(azimuth := _azimuth(surface)))
     ax.set_box_aspect((4, 4, 3), zoom=0.95)
     ax.grid(False)

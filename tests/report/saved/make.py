@@ -6,6 +6,7 @@ never change, since they stand for the files that users hold.
 
 import json
 import shutil
+import sys
 from inspect import signature
 from pathlib import Path
 from typing import get_type_hints
@@ -81,6 +82,10 @@ def models():
 
 def main():
     folder = FOLDER / f"format_{FORMAT}"
+    if folder.exists() and "--unreleased" not in sys.argv:
+        sys.exit(
+            f"Format {FORMAT} has its files. Raise FORMAT, or if no release wrote it, pass --unreleased."
+        )
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     rows, expected = simulate(ROWS)[:4].assign(site=range(4)), {}
