@@ -23,6 +23,7 @@ import numpy as np
 
 from gamlab.arrays import Array
 from gamlab.errors import DataError, GamlabError
+from gamlab.smoothers.inputs import MAX_SIZE
 from gamlab.smoothers.options import OptionError, check_name
 from gamlab.smoothers.sites import Sites
 
@@ -148,6 +149,10 @@ class Smoother(ABC):
             )
         if not sites.ranges.all():
             raise DataError("A variable to smooth over has only one value. Remove it, or give more data.")
+        if sites.ranges.min() < 1 / MAX_SIZE:
+            raise DataError(
+                f"A variable to smooth over has a range below {1 / MAX_SIZE:g}. Change its units."
+            )
         self.sites = sites
         self.options = self.defaults | {name: value for name, value in options.items() if value is not None}
         if not self.needs_tuning:
@@ -172,7 +177,8 @@ class Smoother(ABC):
         """A smoother on the same sites whose `parameter` suits this response, whether or not it had one."""
         if self.parameter is None:
             return self
-        return self._with(self.sites, self._choose(y - np.average(y, weights=weights), weights))
+        centred = y - weights @ y / weights.sum()
+        return self._with(self.sites, self._choose(centred / (np.abs(centred).max() or 1), weights))
 
     def warn_if_sparse(self) -> None:  # noqa: B027  (only smoothers of several variables can be)
         """Warn if the number of variables leaves neighbourhoods too empty. Call it once, after tuning."""

@@ -9,6 +9,9 @@ import pandas as pd
 from gamlab.arrays import Array
 from gamlab.errors import DataError
 
+MAX_SIZE = 1e100
+"""The largest size of a number, and the reciprocal of the least range of x. Smoothers sum their squares."""
+
 
 def numbers(values: Any, name: str, matrix: bool = False) -> Array:
     """A float vector, or with `matrix` a column for each variable. Missing values become NaN."""
@@ -25,7 +28,9 @@ def numbers(values: Any, name: str, matrix: bool = False) -> Array:
         array = array[:, None]
     if array.ndim > 2 or not array.shape[1] or (array.shape[1] > 1 and not matrix):
         raise DataError(f"{name} must be a vector{' or a table' * matrix}, but has shape {array.shape}.")
-    refuse_rows(np.isinf(array), f"{name} is infinite")
+    if (is_huge := np.abs(array) > MAX_SIZE).any():
+        refuse_rows(np.isinf(array), f"{name} is infinite")
+        refuse_rows(is_huge, f"{name} is too large to square, above {MAX_SIZE:g},")
     return np.ascontiguousarray(array if matrix else array[:, 0])
 
 

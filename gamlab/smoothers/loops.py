@@ -70,7 +70,7 @@ def box_moments(x: Array, v: Array, centres: Array, start: Array, stop: Array, s
             sums[2, i] = s2 + d * (2 * s1 + d * s0)
 
 
-@njit(nogil=True, cache=True, fastmath=True)
+@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 def tricube_moments(
     x: Array, v: Array, centres: Array, radii: Array, start: Array, stop: Array, powers: int
 ) -> Array:

@@ -47,14 +47,15 @@ class Smooth:
         Parameters
         ----------
         x : array_like
-            New values, with a column for each variable. A frame's columns are matched by name when the
-            smooth was fitted to a frame or named Series.
+            New values, with a column for each variable. The columns of a frame or dict are matched by name
+            when the smooth was fitted to a frame or named Series.
 
         Returns
         -------
         ndarray
             One value for each row; NaN for an incomplete one. Rows beyond the data give a warning.
         """
+        x = pd.DataFrame(x) if isinstance(x, dict) else x
         if hasattr(x, "columns") and self.names != column_names(None, "x", len(self.names)):
             columns = {str(column): column for column in x.columns}
             if absent := [name for name in self.names if name not in columns]:
@@ -135,7 +136,8 @@ def smooth(x: Any, y: Any, method: str = "spline", weights: Any = None, **option
     used = (prior > 0) & ~np.isnan(response) & ~np.isnan(points).any(axis=1)
     if used.sum() < 2:
         raise DataError(f"Smoothing needs at least 2 complete rows of positive weight, but has {used.sum()}.")
-    rows = slice(None) if used.all() else used
+    is_whole = used.all()
+    rows = slice(None) if is_whole else used
     x_used, y_used, w_used = points[rows], response[rows], prior[rows] / prior[rows].max()
     with single_blas:
         smoother = make_smoother(method, x_used, options)
@@ -143,11 +145,12 @@ def smooth(x: Any, y: Any, method: str = "spline", weights: Any = None, **option
             smoother = smoother.tuned(y_used, w_used)
         smoother.warn_if_sparse()
         weighted = smoother.weigh(w_used)
-        fitted = np.empty(len(points))
-        fitted[rows], curve = weighted.fit(y_used)
-        fitted[~used] = on_complete_rows(curve.predict, points[~used])
+        fitted, curve = weighted.fit(y_used)
+        if not is_whole:
+            fitted_used, fitted = fitted, np.empty(len(points))
+            fitted[used], fitted[~used] = fitted_used, on_complete_rows(curve.predict, points[~used])
         edf = weighted.trace
-    shown = np.linspace(0, len(y_used) - 1, min(len(y_used), PLOTTED_ROWS)).astype(int)
+    shown = slice(None, None, -(-len(y_used) // PLOTTED_ROWS))
     return Smooth(
         method,
         smoother.options,
@@ -156,6 +159,6 @@ def smooth(x: Any, y: Any, method: str = "spline", weights: Any = None, **option
         curve,
         column_names(x, "x", points.shape[1]),
         column_names(y, "y")[0],
-        np.array([x_used.min(axis=0), x_used.max(axis=0)]),
+        np.array([[column.min(), column.max()] for column in smoother.sites.points.T]).T,
         np.column_stack([x_used[shown], y_used[shown]]),
     )

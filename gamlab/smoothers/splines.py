@@ -127,9 +127,10 @@ class SmoothingFit(SplineFit):
         excess = max(target - 2, 1e-9)  # its logarithm is nearly linear in log λ
         log_lambda, slope, before = -4 * math.log(2.83 * (target - 1)), -0.35, None
         for _ in range(60):
-            miss = math.log(max(self.penalize(log_lambda).trace - 2, 1e-12) / excess)
-            if abs(miss) * excess < 1e-8 * target or high - low < 1e-7:
+            trace = self.penalize(log_lambda).trace
+            if abs(trace - target) < 1e-8 * target or high - low < 1e-7:
                 break
+            miss = math.log(max(trace - 2, 1e-12) / excess)
             low, high = (log_lambda, high) if miss > 0 else (low, log_lambda)
             if before is not None:
                 slope = min((miss - before[1]) / (log_lambda - before[0]), -1e-12)

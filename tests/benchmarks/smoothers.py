@@ -14,12 +14,18 @@ from pathlib import Path
 import numpy as np
 
 from gamlab.smoothers import density, smooth
+from gamlab.smoothers.local import DIRECT_SITES
 
 
 def cases(rows):
     """For each method its options, and the R call to compare. Kernel windows hold about 100 rows."""
     h, line, spline = 50 / rows, "supsmu(x, y, span = .2)", "smooth.spline(x, y, df = 10)"
     box = f"ksmooth(x, y, 'box', {2 * h}, x.points = x)"
+    # By default R joins about 100 fits. With few rows gamlab fits at every one, as delta = 0 does.
+    exact = [
+        ("lowess", {"span": 0.3}, "lowess(x, y, .3, delta = 0)"),
+        ("loess", {"span": 0.3, "degree": 1}, "lowess(x, y, .3, iter = 0, delta = 0)"),
+    ]
     return [
         ("linear", {}, "lm(y ~ x)"),
         ("polynomial", {"degree": 5}, "lm(y ~ poly(x, 5))"),
@@ -31,6 +37,7 @@ def cases(rows):
         ("running_line", {"span": 0.2}, line),
         ("lowess", {"span": 0.3}, "lowess(x, y, .3)"),
         ("loess", {"span": 0.3, "degree": 1}, "lowess(x, y, .3, iter = 0)"),
+        *(exact if rows <= DIRECT_SITES else []),
         ("spline", {"df": 10}, spline),
         ("spline", {}, "smooth.spline(x, y)"),
         ("cubic_spline", {"knots": 8}, spline),

@@ -208,6 +208,16 @@ def test_means_at_the_edge_of_their_range(seed):
     assert_allclose(model.predict(data), model.fittedvalues, atol=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore::gamlab.SeparationWarning")
+@pytest.mark.parametrize(("method", "seed"), [("polynomial", 6), ("regressogram", 4), ("spline", 29)])
+def test_scoring_does_not_overshoot_where_events_are_rare(method, seed):
+    rng = np.random.default_rng(seed)
+    x, z = rng.lognormal(0, 0.6, 200), rng.normal(size=200)
+    data = {"x": x, "z": z, "y": rng.random(200) < 1 / (1 + np.exp(2 - 2 * np.log(x) - z))}
+    model = gamlab.gam(f"y ~ z + smooth(x, method='{method}')", data, "binomial")
+    assert model.converged and model.deviance < gamlab.gam("y ~ z", data, "binomial").deviance
+
+
 def test_an_unfinished_fit_says_so_and_predicts_its_own_values(monkeypatch):
     monkeypatch.setattr(scoring, "MAX_STEPS", 2)
     with pytest.warns(gamlab.ConvergenceWarning):

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -10,6 +11,7 @@ from gamlab.errors import ExtrapolationWarning, GamlabError, GamlabWarning
 from gamlab.smoothers import SMOOTHERS, make_smoother, smooth
 from gamlab.smoothers.cells import Cells
 from gamlab.smoothers.kernels import KERNELS, profile
+from gamlab.smoothers.sites import Sites
 
 CASES = [(method, 1, 90, {}) for method in SMOOTHERS]
 CASES += [("kernel", 1, 90, {"kernel": kernel}) for kernel in KERNELS if kernel != "normal"]
@@ -93,6 +95,38 @@ def test_interpolated_loess_is_near_the_direct_fit():
         assert fit[row] == pytest.approx(np.polyfit(offset, y, 2, w=np.sqrt(near))[-1], abs=1e-3)
 
 
+@pytest.mark.parametrize("df", [2, 2.01, 5, 60, 80])
+def test_spline_has_its_df_from_a_line_to_interpolation(df):
+    x, y, w = sample(90)
+    assert smooth(x, y, "spline", w, df=df).edf == pytest.approx(df, abs=1e-5)
+
+
+def test_tuned_spline_has_the_least_gcv():
+    x, y, _ = sample(300)
+
+    def gcv(fit):
+        return np.sum((y - fit.fittedvalues) ** 2) / (300 - fit.edf) ** 2
+
+    assert gcv(smooth(x, y)) < (1 + 1e-4) * min(gcv(smooth(x, y, df=df)) for df in np.arange(3, 15, 0.1))
+
+
+@pytest.mark.parametrize("k", [5, 200])
+def test_neighbours_in_a_plane_follow_the_definition(k):
+    x, y, w = sample(300, 2)
+    scores = x / x.std(axis=0)
+    distance = np.linalg.norm(scores[:, None] - scores, axis=2)
+    near = (distance <= np.sort(distance)[:, [k - 1]]) * w
+    assert_allclose(smooth(x, y, "knn", w, k=k).fittedvalues, near @ y / near.sum(1), atol=1e-10)
+
+
+@pytest.mark.parametrize("variables", [1, 2])
+def test_sites_of_some_rows_are_those_found_afresh(variables):
+    x, rows = sample(90, variables)[0], np.random.default_rng(0).integers(90, size=90)
+    taken, fresh = Sites.of(x).take(rows), Sites.of(x[rows])
+    for name in ("points", "counts", "codes"):
+        np.testing.assert_array_equal(getattr(taken, name), getattr(fresh, name))
+
+
 def test_spline_is_stable_on_many_skewed_values():
     x = np.random.default_rng(0).lognormal(0, 2, 50_000)
     fit = smooth(x, 2 * x + 1, df=6)
@@ -123,6 +157,8 @@ def test_awkward_x_gives_a_finite_fit_or_a_clear_error(method, x):
         ({"x": np.ones(90)}, "only one value"),
         ({"x": ["a"] * 90}, "must hold numbers"),
         ({"y": np.full(90, np.inf)}, "infinite in 90 rows"),
+        ({"y": np.full(90, 1e200)}, "too large"),
+        ({"x": 1e-200 * np.arange(90)}, "Change its units"),
         ({"weights": -np.ones(90)}, "negative"),
     ],
 )
@@ -137,6 +173,12 @@ def test_unused_rows_count_for_nothing():
     w[:5], y[5] = 0, np.nan
     expected = smooth(x[6:], y[6:], "loess", w[6:]).fittedvalues
     assert_allclose(smooth(x, y, "loess", w).fittedvalues[6:], expected)
+
+
+def test_new_columns_are_matched_by_name():
+    x, y, _ = sample(90, 2)
+    fit = smooth(pd.DataFrame(x, columns=["a", "b"]), y, "knn")
+    assert_allclose(fit.predict({"b": x[:, 1], "a": x[:, 0]}), fit.fittedvalues)
 
 
 def test_warnings():

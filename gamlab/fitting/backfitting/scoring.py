@@ -210,7 +210,7 @@ class LocalScoring:
     def _step(self, proposal: Point, at: Derivatives, share: float) -> tuple[float, Derivatives]:
         """Move a share of the way, halving it until the means are valid and the loss has not leapt."""
         # Smoothers minimize nothing, so the loss may rise a little on the way to their fixed point.
-        limit = at.loss + 0.1 * abs(at.loss) + len(self.response) * self._scale if self.history else np.inf
+        limit = at.loss + 0.01 * abs(self.history[-1]) + 2 * self._scale if self.history else np.inf
         start = self.point
         for _ in range(MAX_HALVINGS):
             point = start.towards(proposal, share)
