@@ -243,6 +243,8 @@ class Lowess(Loess):
 
 
 class RobustFit(Nonlinear):
+    """Local lines, refitted with Tukey's biweight of the residuals at six times their median size."""
+
     def __init__(self, layout: Layout, weights: Array, iterations: int) -> None:
         super().__init__(layout.sites, weights)
         self.layout, self.iterations = layout, iterations

@@ -155,6 +155,8 @@ class Layout:
 
 
 class DirectFit(Linear):
+    """A local polynomial at every site, whose value is the `first_row` of its inverse times its moments."""
+
     def __init__(self, layout: Layout, weights: Array) -> None:
         super().__init__(layout.sites, weights)
         self.layout = layout
@@ -172,6 +174,8 @@ class DirectFit(Linear):
 
 
 class VertexFit(Linear):
+    """Local polynomials at the vertices, whose `rows` turn their moments into values and slopes."""
+
     def __init__(self, layout: Layout, cells: Cells, weights: Array) -> None:
         super().__init__(layout.sites, weights)
         self.layout, self.cells = layout, cells

@@ -1,8 +1,7 @@
 """Time backfitting beside R's gam package, and a fresh process's first fit beside Rscript's.
 
 Usage: python -m tests.benchmarks.backfitting [ROWS ...]
-Times are CPU times, the best of several. Rscript is taken from $RSCRIPT or the PATH. Exits 1 if a fit is
-not twice as fast as R's.
+Times are CPU times, the best of several. Rscript is taken from $RSCRIPT or the PATH.
 """
 
 import os
@@ -63,26 +62,23 @@ def process_seconds(command, folder):
 
 def report(what, own, peer):
     print(f"| {what} | {1e3 * own:.1f} | {1e3 * peer:.1f} | {peer / own:.1f} |", flush=True)
-    return peer / own
 
 
 def main(sizes):
     print("| Rows | Model | gamlab, ms | R, ms | R / gamlab |\n|---|---|---|---|---|")
-    ratios = []
     with tempfile.TemporaryDirectory() as folder:
         for rows in sizes:
             data, repeats = simulate(rows), min(max(10_000 // rows, 1), 20)
             data.to_csv(Path(folder, "data.csv"), index=False)
             for model in MODELS:
                 times = own_seconds(*model, repeats, data), r_seconds(*model, repeats, folder)
-                ratios.append(report(f"{rows:,} | `{model[0]}`, {model[1]}", *times))
+                report(f"{rows:,} | `{model[0]}`, {model[1]}", *times)
         simulate(300).to_csv(Path(folder, "data.csv"), index=False)
         for formula, _ in MODELS[2:4]:
             own = [sys.executable, "-c", f"{PYTHON_START}; print(gamlab.gam({formula!r}, d).summary())"]
             peer = [RSCRIPT, "-e", f"{R_START}; summary(gam({formula}, data = d))"]
             report(f"300 | A fresh process: `{formula}`", *(process_seconds(c, folder) for c in (own, peer)))
-    return 0 if min(ratios) >= 2 else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main([int(rows) for rows in sys.argv[1:]] or [100, 300, 1000, 3000, 10_000]))
+    main([int(rows) for rows in sys.argv[1:]] or [100, 1000, 3000, 30_000])

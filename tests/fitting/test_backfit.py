@@ -9,6 +9,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import gamlab
+from gamlab.fitting.backfitting import columns as column_storage
 from gamlab.fitting.backfitting import scoring
 from gamlab.fitting.backfitting.sweeps import Effort, settle
 from gamlab.smoothers import SMOOTHERS, make_smoother
@@ -188,6 +189,20 @@ def test_aliased_lines_count_once():
     assert_allclose(both.df_resid, alone.df_resid)
     twice = gamlab.gam("y ~ s(x, 4) + s(x, 3)", DATA)
     assert twice.edf.to_dict() == pytest.approx({"s(x,df=4)": 4, "s(x,df=3)": 2})
+
+
+@pytest.mark.filterwarnings("ignore::gamlab.GamlabWarning")
+@pytest.mark.parametrize(
+    "others", ["x + u", "u + I(2 * u + 1e6) + z", "wide + u", "0 + wide + few:u", "few + s(z, by=few)"]
+)
+def test_stored_columns_and_blocks_give_one_fit(others, monkeypatch):
+    data = simulated(300).assign(wide=pd.Categorical(np.arange(300) % 30), few=list("abc") * 100)
+    stored = gamlab.gam(f"y ~ {others} + s(x, 4)", data)
+    monkeypatch.setattr(column_storage, "_STORED_COLUMNS_OF_FEW_ROWS", 0)
+    blocks = gamlab.gam(f"y ~ {others} + s(x, 4)", data)
+    assert_allclose(stored.params, blocks.params, atol=1e-6)
+    assert_allclose(stored.bse, blocks.bse, rtol=1e-5)
+    assert_allclose(stored.fitted.fit.information.corner, blocks.fitted.fit.information.corner, atol=1e-6)
 
 
 def test_a_robust_term_ignores_outliers():

@@ -4,7 +4,8 @@ set.seed(1)
 n <- 120
 x <- round(runif(n), 6); z <- round(3 * runif(n), 6); w <- round(runif(n, 0.5, 2), 2)
 y <- round(sin(7 * x) + z + rt(n, 3) / 3, 4); tied <- round(30 * x)
-skewed <- round(exp(9 * x), 4); lone_end <- round(6 * x) + (x == max(x)); few <- round(4 * x)
+# The last row of lone_end has leverage one. In some other units, rounding hides that from supsmu.
+skewed <- round(exp(9 * x), 4); lone_end <- 1.1 * (round(6 * x) + (x == max(x))); few <- round(4 * x)
 twice <- c(1:70, 1:50)
 at_rows <- function(curve, x) curve$y[match(x, curve$x)]
 direct <- function(formula, ...) fitted(loess(formula, weights = w, surface = "direct", ...))

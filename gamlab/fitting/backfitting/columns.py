@@ -15,6 +15,7 @@ from gamlab.blocks.survey import Survey
 from gamlab.data.frame import Frame
 from gamlab.data.partitions import add
 from gamlab.design.design import Design
+from gamlab.design.whitening import WIDEST_DENSE_TERM
 from gamlab.linalg import Bordered
 from gamlab.threads import parallel_map
 
@@ -60,6 +61,12 @@ class StoredColumns:
 
     def __init__(self, design: Design, survey: Survey) -> None:
         whitening = design.reported(np.eye(design.size)).T
+        # A dense parametric column that is not whitened is aliased, and blocks hold it as zeros.
+        is_aliased = np.zeros(design.size, dtype=bool)
+        for effect in design.parametric:
+            is_aliased[effect.columns] = effect.size <= WIDEST_DENSE_TERM
+        is_aliased[design.whitened[0][0]] = False
+        whitening[is_aliased] = 0
 
         def of_rows(frame: Frame) -> Array:
             return whitening @ np.concatenate([effect.rows(frame).T for effect in design.effects])

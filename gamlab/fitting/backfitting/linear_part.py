@@ -9,21 +9,13 @@ from gamlab.blocks.survey import Survey
 from gamlab.design.build import without_columns
 from gamlab.design.design import Design
 from gamlab.fitting.backfitting.columns import columns_of
+from gamlab.fitting.backfitting.inverses import guarded_inverse
 from gamlab.fitting.backfitting.sweeps import Effort, settle
 from gamlab.fitting.coordinates import Coordinates, SmoothingParameters
-from gamlab.linalg import Bordered, Covariance, invert
+from gamlab.linalg import Bordered, Covariance
 
 #: Sweeps over cross-products never touch the rows, so they can be many.
 _TERM_BY_TERM = Effort(sweeps=2000, memory=60)
-#: A share of a cross-product's diagonal that just exceeds its rounding error.
-_JITTER = 1e-14
-
-
-def guarded_inverse(hessian: Bordered) -> Covariance:
-    """The inverse, also where separation has taken the last of some column's weights."""
-    corner = hessian.corner.copy()
-    corner.flat[:: len(corner) + 1] *= 1 + _JITTER
-    return invert(Bordered(corner, hessian.border, hessian.tail))[0]
 
 
 class LinearPart:

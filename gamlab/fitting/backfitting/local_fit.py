@@ -114,6 +114,7 @@ class LocalFit:
         is_tuned = any(term.is_tuned for term in self.terms)
         is_searched = self.smoothing.is_free.any() or len(scoring.family.free_params)
         has_slopes = len(scoring.point.coefficients) - self.linear.is_held.sum() > 1
+        # A term without a line leaves a smooth pattern in the residuals, which must be kept from the slopes.
         leaves_pattern = [has_slopes and not term.has_line for term in self.terms]
         scoring.run(tune=is_tuned)
         # From a nearby fit, the first choice of smoothness already sees good partial residuals.

@@ -16,7 +16,7 @@ from gamlab.data.frame import Frame, Variable
 from gamlab.design.drafts import require_number
 from gamlab.design.options import refuse
 from gamlab.errors import DataError
-from gamlab.fitting.backfitting.sweeps import pseudo_inverse
+from gamlab.fitting.backfitting.inverses import pseudo_inverse
 from gamlab.fitting.fitted import LocalCurve
 from gamlab.formula.spec import SmoothSpec
 from gamlab.smoothers import Curve, OptionError, Weighted, make_smoother

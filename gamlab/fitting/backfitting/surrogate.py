@@ -13,10 +13,9 @@ from gamlab.blocks.survey import Survey
 from gamlab.design.design import Design
 from gamlab.design.terms import Smooth
 from gamlab.fitting.backfitting.columns import columns_of
-from gamlab.fitting.backfitting.linear_part import guarded_inverse
+from gamlab.fitting.backfitting.inverses import guarded_inverse, pseudo_inverse
 from gamlab.fitting.backfitting.local_terms import LocalTerm
 from gamlab.fitting.backfitting.stand_ins import matching_parameter, stand_in, without_penalty
-from gamlab.fitting.backfitting.sweeps import pseudo_inverse
 from gamlab.fitting.coordinates import Coordinates, SmoothingParameters
 from gamlab.fitting.uncertainty import degrees_of_freedom
 from gamlab.linalg import Covariance

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gamlab.arrays import Array
-from gamlab.linalg import eigen
+from gamlab.fitting.backfitting.inverses import pseudo_inverse
 
 #: Sweeps that still cycle at this share of a full step will not settle.
 LEAST_DAMPING = 1 / 16
@@ -74,10 +74,3 @@ def _extrapolated(past: deque[tuple[Array, Array]]) -> Array:
     sizes = np.sqrt(gram.diagonal()) + 1e-150
     shares = pseudo_inverse(gram / sizes / sizes[:, None], 1e-13) @ (differences @ move / -sizes) / sizes
     return result + sum(share * (other - result) for share, (other, _) in zip(shares, earlier, strict=True))
-
-
-def pseudo_inverse(gram: Array, tolerance: float) -> Array:
-    """That of a small cross-product, without the eigenvalues below this share of the largest."""
-    values, vectors = eigen(gram)
-    first = values.searchsorted(tolerance * abs(values[-1]), "right")
-    return (vectors[:, first:] / values[first:]) @ vectors[:, first:].T

@@ -1,0 +1,21 @@
+"""Inverses of cross-products that may be singular."""
+
+from gamlab.arrays import Array
+from gamlab.linalg import Bordered, Covariance, eigen, invert
+
+#: A share of a cross-product's diagonal that just exceeds its rounding error.
+_JITTER = 1e-14
+
+
+def guarded_inverse(hessian: Bordered) -> Covariance:
+    """The inverse, also where separation has taken the last of some column's weights."""
+    corner = hessian.corner.copy()
+    corner.flat[:: len(corner) + 1] *= 1 + _JITTER
+    return invert(Bordered(corner, hessian.border, hessian.tail))[0]
+
+
+def pseudo_inverse(gram: Array, tolerance: float) -> Array:
+    """The inverse of a small cross-product, without its eigenvalues below this share of the largest."""
+    values, vectors = eigen(gram)
+    first = values.searchsorted(tolerance * abs(values[-1]), "right")
+    return (vectors[:, first:] / values[first:]) @ vectors[:, first:].T
