@@ -9,19 +9,8 @@ import numpy as np
 
 from gamlab.arrays import Array
 from gamlab.blocks.rows import Rows
+from gamlab.blocks.tail import TailRows
 from gamlab.linalg import Bordered
-
-
-@dataclass(frozen=True, eq=False)
-class Indicators:
-    """A large random effect of the first predictor: row i has `values[i]` in column `codes[i]`."""
-
-    codes: Array
-    values: Array
-    width: int
-
-    def sums(self, weights: Array) -> Array:
-        return np.bincount(self.codes, weights * self.values, self.width)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +19,7 @@ class Block:
 
     predictors: list[Rows]
     spans: list[slice]
-    tail: Indicators | None
+    tail: TailRows | None
 
     @property
     def head(self) -> int:
@@ -43,13 +32,13 @@ class Block:
             rows.times(coefficients[span]) for rows, span in zip(self.predictors, self.spans, strict=True)
         ]
         if self.tail:
-            etas[0] += coefficients[self.head :][self.tail.codes] * self.tail.values
+            etas[0] += self.tail.matrix @ coefficients[self.head :]
         return etas[0][None] if len(etas) == 1 else np.stack(etas)
 
     def transposed_times(self, values: Array) -> Array:
         """``X.T @ values``."""
         sums = [rows.transposed_times(own) for rows, own in zip(self.predictors, values, strict=True)]
-        return np.concatenate([*sums, self.tail.sums(values[0])] if self.tail else sums)
+        return np.concatenate([*sums, values[0] @ self.tail.matrix] if self.tail else sums)
 
     def gram(self, weights: Array) -> Bordered:
         """``X.T @ W @ X``."""
@@ -61,11 +50,8 @@ class Block:
                 corner[self.spans[b], self.spans[a]] = cross.T
         if not (tail := self.tail):
             return Bordered.of(corner)
-        with_tail = weights[0] * tail.values
-        border = [
-            rows.group_sums(tail.codes, with_tail[b], tail.width) for b, rows in enumerate(self.predictors)
-        ]
-        return Bordered(corner, np.hstack(border), tail.sums(with_tail[0]))
+        border = [tail.cross(rows, weights[0, b]) for b, rows in enumerate(self.predictors)]
+        return Bordered(corner, np.hstack(border), tail.gram(weights[0, 0]))
 
     def variances(self, covariance: Bordered) -> Array:
         """Each row's covariance of its predictors: ``diag(X @ V @ X.T)`` when there is one."""
@@ -74,9 +60,9 @@ class Block:
             middle = covariance.corner[self.spans[a], self.spans[b]]
             entries[a, b] = entries[b, a] = self.predictors[a].bilinear(self.predictors[b], middle)
         if tail := self.tail:
-            entries[0, 0] += covariance.tail[tail.codes] * tail.values**2
+            entries[0, 0] += tail.quadratic(covariance.tail)
             for b, rows in enumerate(self.predictors):
-                shared = rows.group_times(tail.codes, covariance.border[:, self.spans[b]]) * tail.values
+                shared = tail.bilinear(rows, covariance.border[:, self.spans[b]])
                 entries[0, b] += shared if b else 2 * shared
         count = range(len(self.predictors))
         return np.array([[entries[a, b] for b in count] for a in count])

@@ -10,9 +10,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gamlab.arrays import Array
-from gamlab.blocks.block import Block, Indicators
+from gamlab.blocks.block import Block
 from gamlab.blocks.layout import Component
 from gamlab.blocks.rows import DenseRows, Rows
+from gamlab.blocks.tail import Tail
 from gamlab.data.frame import Frame
 from gamlab.data.partitions import Partitions
 from gamlab.linalg import Bordered, Substitution
@@ -61,15 +62,11 @@ class Plan:
 
     layouts: list[Layout]
     spans: list[slice]
-    tail: Component | None
+    tail: Tail | None
 
     def block(self, frame: Frame) -> Block:
-        indicators = None
-        if self.tail and (grouping := self.tail.grouping):
-            values = Component(self.tail.margins, self.tail.transform).rows(frame)[:, 0]
-            codes = grouping.codes(frame).astype(np.intp)
-            indicators = Indicators(np.maximum(codes, 0), values * (codes >= 0), grouping.cells)
-        return Block([layout.rows(frame) for layout in self.layouts], self.spans, indicators)
+        tail = self.tail.rows(frame) if self.tail else None
+        return Block([layout.rows(frame) for layout in self.layouts], self.spans, tail)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +101,7 @@ class ModelMatrix:
         layouts: list[Layout],
         placements: Sequence[Placement],
         head: int,
-        tail: Component | None,
+        tail: Tail | None,
     ) -> None:
         """`kept_rows` counts the rows if their blocks are worth keeping, as they are for many passes."""
         stored, spans, start = np.zeros((sum(layout.width for layout in layouts), head)), [], 0

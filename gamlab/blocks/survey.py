@@ -13,6 +13,7 @@ from gamlab.blocks.cubics import CubicTable
 from gamlab.blocks.layout import Component, Margin
 from gamlab.blocks.matrix import DenseLayout, Layout, ModelMatrix, Placement
 from gamlab.blocks.rows import DenseRows, Rows
+from gamlab.blocks.tail import Tail
 from gamlab.data.frame import Frame
 from gamlab.data.partitions import Partitions
 from gamlab.data.sample import Sample
@@ -127,7 +128,7 @@ class Survey:
         self,
         placements: Sequence[Placement],
         head: int,
-        tail: Component | None = None,
+        tail: Tail | None = None,
         predictors: int = 1,
         *,
         reused: bool = False,

@@ -9,17 +9,14 @@ from gamlab.arrays import Array
 from gamlab.blocks.survey import Survey
 from gamlab.design.by_variables import warn_of_missing_main_effects
 from gamlab.design.design import Design, Predictor
-from gamlab.design.limits import MAX_COEFFICIENTS
+from gamlab.design.limits import MAX_BORDER, MAX_COEFFICIENTS, MAX_LEVEL_WIDTH, MAX_TAIL_COEFFICIENTS
 from gamlab.design.parametric import parametric_terms
 from gamlab.design.replay import Variables
 from gamlab.design.smooths import build_smooths
-from gamlab.design.terms import Smooth
+from gamlab.design.tails import with_tail
 from gamlab.design.whitening import Whitening
 from gamlab.errors import FormulaError
 from gamlab.formula.spec import ModelSpec
-
-#: From this many levels, eliminating a random effect beats factoring it with the other columns.
-TAIL_LEVELS = 150
 
 
 def build_design(
@@ -46,14 +43,13 @@ def build_design(
             has_intercept=right_side.intercept,
         )
         predictors.append(Predictor(terms, Whitening.learn(terms, survey), smooths))
-    design = Design(tuple(predictors))
-    sizes = [smooth.component.size * _is_diagonal(smooth) for smooth in predictors[0].smooths]
-    if TAIL_LEVELS <= max(sizes, default=0) < design.size:
-        design = replace(design, tail=sizes.index(max(sizes)))
+    design = with_tail(Design(tuple(predictors)))
     if design.head > MAX_COEFFICIENTS:
         raise FormulaError(
-            f"The model has {design.head:,} coefficients, and the limit is {MAX_COEFFICIENTS:,} beside one "
-            "random effect. Lower k, or drop terms."
+            f"The model has {design.head:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}. The random "
+            f"effects of one factor do not count, up to {MAX_LEVEL_WIDTH} for each level, "
+            f"{MAX_TAIL_COEFFICIENTS:,} in all, and {MAX_BORDER:,} when multiplied by the others. "
+            "Lower k, or drop terms."
         )
     return design
 
@@ -73,17 +69,3 @@ def _check_knots(spec: ModelSpec, knots: Mapping[str, Sequence[float]]) -> None:
     if unused := [name for name in knots if name not in known]:
         choices = f"They use {', '.join(known)}." if known else "Leave out knots=."
         raise FormulaError(f"knots names {unused[0]!r}, which no penalized smooth uses. {choices}")
-
-
-def _is_diagonal(smooth: Smooth) -> bool:
-    """Whether its cross-product is diagonal, and its one penalty a multiple of the identity."""
-    grouping, (term, *others) = smooth.component.grouping, smooth.terms
-    if (
-        others
-        or not term.is_random
-        or not grouping
-        or grouping.coding is not None
-        or smooth.component.width > 1
-    ):
-        return False
-    return len(term.penalties) == 1 and term.penalties[0].sp != 0

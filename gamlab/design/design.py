@@ -12,6 +12,7 @@ from gamlab.arrays import Array
 from gamlab.blocks.layout import Component
 from gamlab.blocks.matrix import ModelMatrix, Placement
 from gamlab.blocks.survey import Survey
+from gamlab.blocks.tail import Tail
 from gamlab.data.frame import Frame
 from gamlab.design.parametric import ParametricTerm
 from gamlab.design.terms import Smooth, SmoothTerm
@@ -77,17 +78,22 @@ class Design:
     Attributes
     ----------
     predictors : tuple of Predictor
-    tail : int or None
-        The position, among the first predictor's smooths, of a random effect large enough that its
-        diagonal block is kept as a vector.
+    tail : tuple of int
+        The positions, among the first predictor's smooths, of the random effects of one factor with so many
+        levels that they are kept as a block for each level.
     """
 
     predictors: tuple[Predictor, ...]
-    tail: int | None = None
+    tail: tuple[int, ...] = ()
 
     @property
-    def tail_smooth(self) -> Smooth | None:
-        return None if self.tail is None else self.predictors[0].smooths[self.tail]
+    def tail_smooths(self) -> tuple[Smooth, ...]:
+        return tuple(self.predictors[0].smooths[position] for position in self.tail)
+
+    @cached_property
+    def tail_positions(self) -> Array:
+        """Within the tail, the columns of each level."""
+        return Tail(tuple(smooth.component for smooth in self.tail_smooths)).positions
 
     @cached_property
     def parametric(self) -> tuple[Effect, ...]:
@@ -104,14 +110,14 @@ class Design:
     @cached_property
     def smooth(self) -> tuple[Effect, ...]:
         """The penalized terms, in the formula's order."""
-        effects, start = [], self.parametric_size
+        effects, starts = [], {False: self.parametric_size, True: self.head}
         for index, predictor in enumerate(self.predictors):
-            for smooth in predictor.smooths:
+            for position, smooth in enumerate(predictor.smooths):
+                in_tail = index == 0 and position in self.tail
                 for term in smooth.terms:
-                    first = self.head if smooth is self.tail_smooth else start
-                    label = predictor_label(term.label, index)
-                    effects.append(Effect(label, slice(first, first + term.size), index, term, smooth))
-                    start += 0 if smooth is self.tail_smooth else term.size
+                    columns = slice(starts[in_tail], starts[in_tail] + term.size)
+                    effects.append(Effect(predictor_label(term.label, index), columns, index, term, smooth))
+                    starts[in_tail] = columns.stop
         return tuple(effects)
 
     @property
@@ -130,7 +136,7 @@ class Design:
     @cached_property
     def head(self) -> int:
         """The number of coefficients before the tail."""
-        return self.size - (self.tail_smooth.component.size if self.tail_smooth else 0)
+        return self.size - sum(smooth.component.size for smooth in self.tail_smooths)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -152,6 +158,11 @@ class Design:
         pairs = zip(starts, self.predictors, strict=False)
         return tuple((start + one.whitening.columns, one.whitening) for start, one in pairs)
 
+    def places_in_level(self, effect: Effect) -> Array:
+        """Which of each level's columns belong to a term of the tail."""
+        first = self.head + self.tail_positions[0]
+        return np.flatnonzero((effect.columns.start <= first) & (first < effect.columns.stop))
+
     def reported(self, working: Array) -> Array:
         """Coefficients, or the rows of a covariance root, for the columns as the formula wrote them."""
         reported = working.copy()
@@ -167,7 +178,7 @@ class Design:
         return working
 
     def matrix(self, survey: Survey, without: Collection[Smooth] = (), *, reused: bool = True) -> ModelMatrix:
-        """The working model matrix of the surveyed rows, with zeros in the head for smooths left out.
+        """The working model matrix of the surveyed rows, with zeros for smooths left out.
 
         If it is `reused` for many passes, its blocks and parametric columns are stored where memory allows.
         """
@@ -185,8 +196,18 @@ class Design:
             if smooth and effect.term is smooth.terms[0] and start < self.head and smooth not in without:
                 columns = np.arange(start, start + smooth.component.size)
                 placements.append(Placement(smooth.component, columns, effect.predictor))
-        tail = self.tail_smooth.component if self.tail_smooth and self.tail_smooth not in without else None
+        tail = None
+        if any(smooth not in without for smooth in self.tail_smooths):
+            components = (
+                _blank(one.component) if one in without else one.component for one in self.tail_smooths
+            )
+            tail = Tail(tuple(map(survey.held, components) if reused else components))
         return survey.matrix(placements, self.head, tail, len(self.predictors), reused=reused)
+
+
+def _blank(component: Component) -> Component:
+    """Zeros in the component's place, which read none of its covariates."""
+    return Component((), np.zeros((1, component.width)), component.grouping)
 
 
 def predictor_label(label: str, predictor: int) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import reduce
-from math import prod
 
 import numpy as np
 from scipy.linalg import eigh
@@ -13,7 +12,7 @@ from gamlab.arrays import Array
 from gamlab.bases.adaptive import MAX_PENALTY_ENTRIES
 from gamlab.blocks.layout import Grouping, Margin
 from gamlab.design.drafts import Draft, Setting, draft_basis, holds_whole_numbers, require_number
-from gamlab.design.limits import MAX_COEFFICIENTS, MAX_RANDOM_LEVELS
+from gamlab.design.limits import MAX_COEFFICIENTS, MAX_TAIL_COEFFICIENTS
 from gamlab.design.options import (
     basis_class,
     check_size,
@@ -39,7 +38,7 @@ def draft_random_effect(setting: Setting) -> Draft:
         raise refuse(
             spec, f"a random effect has one coefficient for each of its {size} levels. Remove k.", "k"
         )
-    check_size(spec, size * setting.repeats, MAX_RANDOM_LEVELS if setting.repeats == 1 else MAX_COEFFICIENTS)
+    check_size(spec, size * setting.repeats, _size_limit(setting))
     return replace(draft, penalties=(np.ones(size),)).rescaled(setting)
 
 
@@ -60,7 +59,7 @@ def random_columns(setting: Setting, positions: tuple[int, ...]) -> Draft:
 
 def draft_factor_smooth(setting: Setting) -> Draft:
     """A random curve for each level: one penalty on wiggliness, and one on each unpenalized function."""
-    draft, grouping = _draft_shared_basis(setting)
+    draft, grouping = _draft_shared_basis(setting, _size_limit(setting))
     if len(grouping.variables) > 1:
         raise refuse(setting.spec, 'bs="fs" takes one factor. Combine them into one column, or use bs="sz".')
     gram = np.mean([setting.survey.gram([one]) for one in draft.components], axis=0) / setting.survey.size
@@ -75,7 +74,7 @@ def draft_factor_smooth(setting: Setting) -> Draft:
 def draft_sum_to_zero(setting: Setting) -> Draft:
     """A curve for each cell, constrained to add up to zero over the levels of each factor."""
     spec = setting.spec
-    draft, grouping = _draft_shared_basis(setting)
+    draft, grouping = _draft_shared_basis(setting, MAX_COEFFICIENTS)
     if min(grouping.levels) < 2:
         raise DataError(
             f"{spec.label} has a factor with one level, which leaves nothing to compare. Remove it."
@@ -125,7 +124,12 @@ def _cells(setting: Setting, positions: tuple[int, ...]) -> Grouping:
     return Grouping(names, tuple(len(setting.variables[name].levels or ()) for name in names))
 
 
-def _draft_shared_basis(setting: Setting) -> tuple[Draft, Grouping]:
+def _size_limit(setting: Setting) -> int:
+    """The most coefficients of a random term. Under a factor ``by``, it cannot be the tail."""
+    return MAX_TAIL_COEFFICIENTS if setting.repeats == 1 else MAX_COEFFICIENTS
+
+
+def _draft_shared_basis(setting: Setting, limit: int) -> tuple[Draft, Grouping]:
     """The uncentred basis that every level uses, and the levels."""
     spec = setting.spec
     factors, covariates = _split(setting, tuple(range(len(spec.variables))))
@@ -137,7 +141,8 @@ def _draft_shared_basis(setting: Setting) -> tuple[Draft, Grouping]:
     basis = basis_class(spec, xt.pop("bs", "tp"), "xt")
     (k,) = per_margin(spec, "k", 1)
     request = request_basis(spec, covariates, basis, setting.knots, k=k, m=spec.options.get("m"), xt=xt)
-    draft = draft_basis(replace(setting, repeats=setting.repeats * prod(grouping.levels)), request)
+    check_size(spec, request.k * setting.repeats * grouping.cells, limit)
+    draft = draft_basis(setting, request)
     if len(draft.penalties) != 1:
         raise refuse(spec, "the basis for each level must have exactly one penalty. Choose another.", "xt")
     return replace(draft, needs_constraint=False), grouping

@@ -3,14 +3,19 @@
 from collections.abc import Iterable
 
 from gamlab.data.frame import Variable
-from gamlab.data.values import MAX_LEVELS
 from gamlab.errors import DataError
 
 MAX_COEFFICIENTS = 5000
-"""Coefficients outside the largest random effect; their cross-product is held dense."""
+"""Coefficients outside the tail; their cross-product is held dense."""
 
-MAX_RANDOM_LEVELS = MAX_LEVELS
-"""Levels of the one random effect that is eliminated rather than held dense."""
+MAX_TAIL_COEFFICIENTS = 100_000
+"""Coefficients of the one factor whose random effects are eliminated level by level."""
+
+MAX_LEVEL_WIDTH = 30
+"""Those coefficients for each level."""
+
+MAX_BORDER = 100_000_000
+"""Those coefficients, times the number of all others."""
 
 MAX_MAGNITUDE = 1e30
 """The largest size of a variable, and the reciprocal of the least. Fitting forms up to its eighth power."""

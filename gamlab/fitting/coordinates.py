@@ -112,17 +112,19 @@ class Coordinates:
         basis = np.eye(head)
         roots = [term.roots for *_, term in self._terms if len(term.roots)]
         stacked = np.zeros((sum(map(len, roots)), head))
-        strengths = np.zeros((len(self._parameters.labels), head + len(stacked) + (design.size > head)))
+        width = design.tail_positions.shape[1]
+        strengths = np.zeros((len(self._parameters.labels), head + len(stacked) + width))
         coupled, row = [], 0
         for effect, owners, term in self._terms:
+            directions = effect.columns
             if effect.columns.start >= head:
-                if not owners:
+                places = design.places_in_level(effect)
+                directions = slice(first := head + len(stacked) + places[0], first + len(places))
+                term = term._replace(strengths=term.strengths[:, : len(places)])
+                if not term.strengths.any(axis=0).all():
                     raise GamlabError(
                         f"sp=0 leaves the levels of {effect.label} unpenalized. Use a factor term."
                     )
-                strengths[owners[0], -1] = term.strengths[0, 0]
-                continue
-            directions = effect.columns
             if term.basis is not None:
                 basis[effect.columns, effect.columns] = term.basis
             if count := len(term.roots):
@@ -139,7 +141,7 @@ class Coordinates:
         self.source = np.concatenate([kept, np.arange(head, design.size)])
         free = self._parameters.is_free
         fixed = self._parameters.values[~free] @ strengths[~free]
-        self.penalties = Penalties(strengths[free], fixed, stacked, tuple(coupled), design.size - head)
+        self.penalties = Penalties(strengths[free], fixed, stacked, tuple(coupled), design.tail_positions)
 
     def _drop_aliased(self, gram: Array) -> None:
         """Drop unpenalized columns that others explain. In ``x + s(x)``, the smooth keeps its line."""

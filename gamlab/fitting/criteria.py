@@ -17,6 +17,7 @@ from gamlab.arrays import Array
 from gamlab.fitting.penalties import Penalties, Penalty
 from gamlab.fitting.pirls import loss_floor
 from gamlab.fitting.problem import Expansion
+from gamlab.fitting.traces import moments, sandwiched, third_moments
 from gamlab.linalg import Bordered, Covariance, invert
 
 
@@ -161,7 +162,7 @@ class PredictionError(LocalCriterion):
     """GCV, or UBRE when the scale is known."""
 
     def spread(self, traced: Covariance, penalty: Penalty) -> Bordered:
-        return penalty.sandwiched(traced)
+        return sandwiched(penalty, traced)
 
     def _evaluate(self, solution: Solution) -> Evaluation | None:
         point, rows, gamma = self.point, self.criterion.rows, self.criterion.gamma
@@ -188,10 +189,10 @@ class PredictionError(LocalCriterion):
     def _edf(self, solution: Solution, traced: Covariance) -> tuple[float, Array, Array]:
         """The total effective degrees of freedom, with their gradient and Hessian."""
         parts, total = solution.penalty.parts, solution.penalty.total
-        variances, squares = self.penalties.moments(traced)
+        variances, squares = moments(self.penalties, traced)
         edf = len(solution.step) - float(total @ variances)
         gradient = parts @ (squares @ total - variances)
-        hessian = 2 * parts @ (squares - solution.penalty.third_moments(traced)) @ parts.T
+        hessian = 2 * parts @ (squares - third_moments(solution.penalty, traced)) @ parts.T
         add_to_diagonal(hessian, gradient)
         if sensitivity := self.point.sensitivity:
             slope, curvature = self._along(sensitivity.drift, solution)
@@ -291,7 +292,7 @@ class MarginalLikelihood(LocalCriterion):
         traced, value = solution.inverse, solution.log_determinant
         if not self._is_restricted:
             traced, value = self._traced(solution.penalty)
-        variances, squares = self.penalties.moments(traced)
+        variances, squares = moments(self.penalties, traced)
         prior, prior_gradient, prior_hessian = solution.penalty.log_determinant()
         traces = parts @ variances
         gradient, hessian = traces - prior_gradient, -(parts @ squares @ parts.T) - prior_hessian

@@ -1,7 +1,8 @@
-"""The penalties in fitting coordinates, and the traces that every criterion is made of.
+"""The penalties in fitting coordinates.
 
 Each penalty is a weighted sum of squares of *directions*. These are the coefficients themselves, then the
-rows of `roots` for penalties that no one basis makes diagonal, and last the whole tail as one direction.
+rows of `roots` for penalties that no one basis makes diagonal, and last the tail. Each column of
+its blocks, taken over all levels, is one direction.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from gamlab.arrays import Array
-from gamlab.linalg import Bordered, Covariance, eigen, row_squares
+from gamlab.linalg import Bordered, eigen
 
 #: How far a penalty may exceed or fall short of the information in the data, before it changes nothing.
 _STIFFEST = np.log(1e8)
@@ -27,13 +28,14 @@ class Penalties:
     """The penalty ``fixed + exp(rho) @ strengths`` on each direction.
 
     `coupled` lists, for each term with roots, its directions and its roots on its own penalized columns.
+    `tail` holds the positions of each level's columns.
     """
 
     strengths: Array
     fixed: Array
     roots: Array
     coupled: tuple[tuple[slice, Array], ...]
-    tail_size: int
+    tail: Array
 
     @property
     def count(self) -> int:
@@ -43,6 +45,18 @@ class Penalties:
     @property
     def head(self) -> int:
         return self.roots.shape[1]
+
+    @cached_property
+    def in_tail(self) -> slice:
+        """The directions of the tail."""
+        return slice(len(self.fixed) - self.tail.shape[1], None)
+
+    @cached_property
+    def tail_directions(self) -> Array:
+        """The direction of each coefficient of the tail."""
+        directions = np.empty(self.tail.size, dtype=np.intp)
+        directions[self.tail] = np.arange(len(self.fixed))[self.in_tail]
+        return directions
 
     @cached_property
     def is_penalized(self) -> Array:
@@ -59,7 +73,7 @@ class Penalties:
         """How many eigenvalues of the total penalty each direction is."""
         counts = 1.0 - self.is_idle
         counts[self.head :] = 0
-        counts[len(counts) - bool(self.tail_size) :] = self.tail_size
+        counts[self.in_tail] = len(self.tail)
         return counts
 
     @cached_property
@@ -77,8 +91,8 @@ class Penalties:
     def search_range(self, gram: Bordered) -> tuple[Array, Array, Array]:
         """The least, a middling and the greatest log smoothing parameters, given the data's information."""
         information = [gram.corner.diagonal(), np.einsum("ij,ij->i", self.roots @ gram.corner, self.roots)]
-        if self.tail_size:
-            information.append(gram.tail.mean(keepdims=True))
+        if self.tail.size:
+            information.append(gram.tail.blocks.mean(axis=0).diagonal())
         touched = self.strengths > 0
         available = touched * np.concatenate(information)
         # A direction that no row informs, such as a level without rows, says nothing about the range.
@@ -106,31 +120,15 @@ class Penalties:
             product += (
                 weights[..., head : head + len(self.roots)] * (coefficients[..., :head] @ self.roots.T)
             ) @ self.roots
-        if self.tail_size:
-            product = np.concatenate([product, weights[..., -1:] * coefficients[..., head:]], axis=-1)
+        if self.tail.size:
+            rest = weights[..., self.tail_directions] * coefficients[..., head:]
+            product = np.concatenate([product, rest], axis=-1)
         return product
 
     def along_directions(self, coefficients: Array) -> Array:
         """Coefficients, or the rows of a covariance root, in all directions but the tail."""
         head = coefficients[: self.head]
         return np.concatenate([head, self.roots @ head]) if self.coupled else head
-
-    def moments(self, inverse: Covariance) -> tuple[Array, Array]:
-        """Each direction's variance under `inverse`, and the squared covariance of each pair.
-
-        For penalties with weights `a` and `b`, ``tr(V A)`` is ``a @ variances`` and ``tr(V A V B)`` is
-        ``a @ squares @ b``.
-        """
-        root = self.along_directions(inverse.root)
-        covariance = root @ root.T
-        if not self.tail_size:
-            return covariance.diagonal(), covariance * covariance
-        rest = inverse.root[self.head :]
-        shared, spread = row_squares(rest), rest.T @ rest
-        between = np.einsum("ij,ij->i", root @ spread, root)
-        within = inverse.tail @ (inverse.tail + 2 * shared) + np.vdot(spread, spread)
-        variances = np.append(covariance.diagonal(), inverse.tail.sum() + shared.sum())
-        return variances, np.block([[covariance * covariance, between[:, None]], [between, within]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,34 +154,10 @@ class Penalty:
         corner.reshape(-1)[:: head + 1] += self.total[:head]
         if len(roots):
             corner += (roots.T * self.total[head : head + len(roots)]) @ roots
-        return Bordered(corner, gram.border, gram.tail + self.total[-1] if gram.tail.size else gram.tail)
-
-    def sandwiched(self, inverse: Covariance) -> Bordered:
-        """The entries of ``V S V`` that a row of the model matrix can meet, where V is `inverse`."""
-        root, head = inverse.root, inverse.head
-        product = root @ (self.times(root.T) @ root)
-        corner = product[:head] @ root[:head].T
-        if not inverse.tail.size:
-            return Bordered.of(corner)
-        rest, shrinkage = root[head:], self.total[-1] * inverse.tail
-        shrunk = shrinkage[:, None] * rest
-        tail = np.einsum("ij,ij->i", product[head:] + 2 * shrunk, rest) + shrinkage * inverse.tail
-        return Bordered(corner, (product[head:] + shrunk) @ root[:head].T, tail)
-
-    def third_moments(self, inverse: Covariance) -> Array:
-        """Like the squares of `Penalties.moments`, but such that ``a @ this @ b`` is ``tr(V A V B V S)``."""
-        root = self.structure.along_directions(inverse.root)
-        middle = self.times(inverse.root.T) @ inverse.root
-        products = (root @ root.T) * (root @ middle @ root.T)
-        if not inverse.tail.size:
-            return products
-        rest, shrinkage = inverse.root[inverse.head :], self.total[-1] * inverse.tail
-        spread, weighted = rest.T @ rest, (rest.T * inverse.tail) @ rest
-        mixed = spread @ middle + self.total[-1] * weighted
-        between = np.einsum("ij,ij->i", root @ mixed, root)
-        within = np.vdot(spread, mixed) + np.vdot(weighted, middle + self.total[-1] * spread)
-        within += (shrinkage * inverse.tail) @ (inverse.tail + 3 * row_squares(rest))
-        return np.block([[products, between[:, None]], [between, within]])
+        tail = gram.tail
+        if tail.size:
+            tail = tail.holding(tail.blocks + np.diag(self.total[self.structure.in_tail]))
+        return Bordered(corner, gram.border, tail)
 
     def log_determinant(self) -> tuple[float, Array, Array | float]:
         """The log product of the positive eigenvalues, with its gradient and Hessian in `rho`."""

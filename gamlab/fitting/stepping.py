@@ -101,7 +101,7 @@ class Stepper:
         self.problem, self.penalties, self.criterion, self._gram = problem, penalties, criterion, gram
         family = problem.family
         lower, self.middle, upper = penalties.search_range(gram)
-        if len(gram.diagonal()) > problem.size:
+        if penalties.head + penalties.tail.size > problem.size:
             lower += _INTERPOLATION_MARGIN
         self.lower = np.concatenate([lower, family.free_bounds[0]])
         self.upper = np.concatenate([upper, family.free_bounds[1]])

@@ -9,7 +9,8 @@ from gamlab.arrays import Array
 from gamlab.fitting.criteria import Evaluation, add_to_diagonal
 from gamlab.fitting.newton import FLAT
 from gamlab.fitting.penalties import Penalty
-from gamlab.linalg import QR_BLOCK, Bordered, Covariance, Substitution, eigen, row_squares
+from gamlab.fitting.traces import sandwiched
+from gamlab.linalg import QR_BLOCK, BlockDiagonal, Bordered, Covariance, Substitution, eigen
 
 #: mgcv's prior precision on the log smoothing parameters, in the second-order term of the correction.
 _PRIOR_PRECISION = 0.1
@@ -24,9 +25,9 @@ def degrees_of_freedom(inverse: Covariance, penalty: Penalty) -> tuple[Array, Ar
     shrunk = np.einsum("ij,ij->i", root, pulled)
     twice = np.einsum("ij,ij->i", root @ (root.T @ pulled), pulled)
     if inverse.tail.size:
-        alone = inverse.tail * penalty.total[-1]
-        twice[head:] += alone * (alone + 2 * shrunk[head:])
-        shrunk[head:] += alone
+        strengths = penalty.total[penalty.structure.tail_directions]
+        shrunk[head:] += strengths * inverse.within.diagonal()
+        twice[head:] = strengths * sandwiched(penalty, inverse).tail.diagonal()
     return 1 - shrunk, 1 - twice
 
 
@@ -62,7 +63,8 @@ def corrected_covariance(
 
 
 def trace_of_product(covariance: Covariance, gram: Bordered) -> float:
-    return float(np.vdot(covariance.root, gram @ covariance.root) + covariance.tail @ gram.tail)
+    within = np.vdot(covariance.tail.blocks, gram.tail.blocks @ covariance.tail.blocks)
+    return float(np.vdot(covariance.root, gram @ covariance.root) + within)
 
 
 def _triangular(inverse: Covariance, coordinates: Substitution) -> Covariance:
@@ -75,20 +77,37 @@ def _triangular(inverse: Covariance, coordinates: Substitution) -> Covariance:
 
 
 def _with_root_uncertainty(inverse: Covariance, penalty: Penalty, spreads: Array) -> Covariance:
-    """Add ``dC @ dC.T`` for the change dC in the root C along each column of `spreads`."""
-    root, width = inverse.root, inverse.root.shape[1]
-    halved_upper = np.tri(width).T - np.eye(width) / 2
-    has_tail = bool(inverse.tail.size)
-    middle = np.diag(np.arange(width * (1 + has_tail)) < width).astype(float)
-    changes = spreads.T @ penalty.parts
-    for weights in changes:
-        change = (penalty.structure.times(weights, root.T) @ root) * halved_upper
-        if has_tail:
-            change = np.vstack([change, weights[-1] * np.eye(width)])
+    """Add ``dC @ dC.T`` for the change dC in the root C along each column of `spreads`.
+
+    C is upper triangular with the tail first. dC is ``-C`` times the halved upper triangle of ``C.T dS C``.
+    """
+    root, tail, structure = inverse.root, inverse.tail, penalty.structure
+    changes, identity, mask = spreads.T @ penalty.parts, np.eye(root.shape[1]), _halved_upper(root.shape[1])
+    # A change in the penalty of the tail also moves the root's rows there, which takes further columns.
+    in_tail = np.flatnonzero(penalty.parts[:, structure.in_tail].any(axis=1))
+    middle = np.diag(np.arange(len(identity) * (1 + len(in_tail))) < len(identity)).astype(float)
+    for weights, spread in zip(changes, spreads.T, strict=True):
+        change = structure.times(weights, root.T) @ root * mask
+        if tail.size:
+            change = np.vstack([change, *(size * identity for size in spread[in_tail])])
         middle += change @ change.T
-    tail = inverse.tail
-    if has_tail:
-        root = np.hstack([root, np.pad(tail, (inverse.head, 0))[:, None] * root])
-        tail = tail + row_squares(changes[:, -1:]).sum() * tail**3 / 4
+    if tail.size:
+        strengths = penalty.parts[np.ix_(in_tail, structure.tail_directions)]
+        moved = (inverse.within @ (own[:, None] * root[inverse.head :]) for own in strengths)
+        root = np.hstack([root, *(np.pad(one, ((inverse.head, 0), (0, 0))) for one in moved)])
+        tail = _with_block_uncertainty(tail, changes[:, structure.in_tail])
         add_to_diagonal(middle, 1e-12 * middle.diagonal() + 1e-300)  # it may be singular, which is no fault
     return Covariance(root @ lapack.dpotrf(middle, lower=True)[0], tail)
+
+
+def _with_block_uncertainty(tail: BlockDiagonal, changes: Array) -> BlockDiagonal:
+    """The same for the root of each level's block, given the `changes` in the penalties on its columns."""
+    roots, mask = tail.blocks, _halved_upper(tail.width)
+    moved = (roots @ (roots.mT * weights @ roots * mask) for weights in changes if weights.any())
+    joined = np.concatenate([roots, *moved], axis=2)
+    return tail.holding(np.asarray(np.linalg.qr(joined.mT, "r")).mT)
+
+
+def _halved_upper(size: int) -> Array:
+    """The mask of an upper triangle with half the diagonal."""
+    return np.tri(size).T - np.eye(size) / 2

@@ -82,14 +82,14 @@ class Confidence:
 
     def _marginal(self, rows: Any) -> tuple[Any, Covariance]:
         """The columns that the rows touch, and the covariance of those coefficients alone."""
-        used, head = np.unique(rows.indices), self.covariance.head
-        root, rows = self.covariance.root[used], rows[:, used]
+        used, covariance = self.covariance.around(np.unique(rows.indices))
+        root, rows = covariance.root, rows[:, used]
         if 0 < len(used) < root.shape[1]:
             root = triangle(root.T).T
             root *= np.copysign(1, root.diagonal())  # so that rounding cannot change a seed's draws
         if rows.nnz > rows.shape[0] * len(used) / 10:
             rows = rows.toarray()
-        return rows, Covariance(root, self.covariance.tail[used[used >= head] - head])
+        return rows, Covariance(root, covariance.tail)
 
     def _band_critical(self, rows: Any, covariance: Covariance, errors: Array) -> float:
         """A quantile of the largest standardized error among draws from the posterior."""

@@ -131,9 +131,8 @@ def _score_sums(
     gradient, weights = family.derivatives(*outcome).gradient[own], family.information(*outcome)[own]
     groups, count = np.searchsorted(codes, frame.values[effect.variables[0]]), len(codes)
     cross = [rows.group_sums(groups, w, count).T for rows, w in zip(block.predictors, weights, strict=True)]
-    if tail := block.tail:
-        cells = np.bincount(tail.codes * count + groups, weights[0] * tail.values, tail.width * count)
-        cross.append(cells.reshape(-1, count))
+    if block.tail:
+        cross.append(block.tail.matrix.T @ (weights[0][:, None] * (groups[:, None] == np.arange(count))))
     return np.bincount(groups, gradient, count), np.bincount(groups, weights[own], count), np.vstack(cross)
 
 

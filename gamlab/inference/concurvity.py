@@ -13,10 +13,11 @@ from gamlab.blocks.survey import Survey
 from gamlab.fitting.fitted import FittedModel, kept
 from gamlab.inference.inflation import intercept_column
 from gamlab.inference.wald import standardized
-from gamlab.linalg import Bordered, invert
+from gamlab.linalg import Bordered, inverse_root, invert, row_squares
 
 #: Added to the diagonal of the columns' correlations. Directions that no row spans then count for nothing.
 _RIDGE = 1e-10
+_PRECISION = 1e-7
 
 
 class Concurvity(NamedTuple):
@@ -90,76 +91,103 @@ class _Space:
         corner = gram.corner * scales[:head] * scales[:head, None]
         np.fill_diagonal(corner, 1 + _RIDGE)
         border = gram.border * scales[:head] * scales[head:, None]
-        self.gram = Bordered(corner, border, np.full(len(border), 1 + _RIDGE))
+        tail = gram.tail.with_rows_scaled(scales[head:]).T.with_rows_scaled(scales[head:])
+        np.einsum("laa->la", tail.blocks)[:] = 1 + _RIDGE
+        self.gram = Bordered(corner, border, tail)
 
     def overall(self) -> dict[str, Concurvity]:
         found = {}
         for term in self.terms:
-            if self._in_tail(term.own):
-                shares = self._shares(term, self._tail_cross)
+            if self._in_tail(term):
+                found[term.label] = self._of_tail(term, [one for one in self.terms if one is not term])
             else:
                 rows = self._root[term.own]
                 observed, estimate = self._shares(term, standardized(rows, np.eye(len(rows))).T)
-                shares = 1 - observed, 1 - estimate
-            found[term.label] = _clipped(self.worst(term), *shares)
+                found[term.label] = _clipped(self.worst(term), 1 - observed, 1 - estimate)
         return found
 
     def worst(self, term: _Term) -> float:
         """The largest share of any function of the term that all the other columns explain."""
-        if self._in_tail(term.own):
-            return _largest_square(self._tail_cross)
-        own_root = np.linalg.cholesky(self._block(term.own, term.own))
+        if self._in_tail(term):
+            return self._of_tail(term, [one for one in self.terms if one is not term]).worst
+        own_root = np.linalg.cholesky(self._corner(term.own, term.own))
         return 1 - 1 / _largest_square(own_root.T @ self._root[term.own])
+
+    def pairwise(self) -> dict[tuple[str, str], Concurvity]:
+        found = {}
+        for other in self.terms:
+            products = self._head_products(other)
+            for term in self.terms:
+                if term is not other and self._in_tail(term):
+                    found[term.label, other.label] = self._of_tail(term, [other])
+                elif term is not other:
+                    cross = products[term.own]
+                    worst = _largest_square(inverse_root(self._corner(term.own, term.own))[0].T @ cross)
+                    found[term.label, other.label] = _clipped(worst, *self._shares(term, cross))
+        return found
 
     @cached_property
     def _root(self) -> Array:
         """One inverse serves all terms: its diagonal blocks invert what the other columns leave over."""
         return invert(self.gram)[0].root
 
-    @cached_property
-    def _tail_cross(self) -> Array:
-        """The tail's products with an orthonormal basis of all the other columns."""
-        return self.gram.border @ self._inverse_root(np.arange(self.head))
+    def _in_tail(self, term: _Term) -> bool:
+        return term.own[0] >= self.head
 
-    def _in_tail(self, columns: Array) -> bool:
-        """Whether these are the columns of a large random effect, which are orthonormal already."""
-        return columns[0] >= self.head
+    def _corner(self, rows: Array, columns: Array) -> Array:
+        return self.gram.corner[rows[:, None], columns]
 
-    def pairwise(self) -> dict[tuple[str, str], Concurvity]:
-        found = {}
-        roots = [None if self._in_tail(term.span) else self._inverse_root(term.span) for term in self.terms]
-        for term in self.terms:
-            for other, root in zip(self.terms, roots, strict=True):
-                if other is not term:
-                    cross = self._block(term.own, other.span)
-                    found[term.label, other.label] = self._explained(
-                        term, cross if root is None else cross @ root
-                    )
-        return found
-
-    def _explained(self, term: _Term, cross: Array) -> Concurvity:
-        """The measures, from the term's products with an orthonormal basis of what explains it."""
-        whitened = cross if self._in_tail(term.own) else self._inverse_root(term.own).T @ cross
-        return _clipped(_largest_square(whitened), *self._shares(term, cross))
+    def _head_products(self, term: _Term) -> Array:
+        """The products of the head's columns with an orthonormal basis of the term."""
+        if self._in_tail(term):
+            return self._level_basis([term])[1].reshape(-1, self.head).T
+        return self.gram.corner[:, term.span] @ inverse_root(self._corner(term.span, term.span))[0]
 
     def _shares(self, term: _Term, root: Array) -> tuple[float, float]:
         """The share of ``root @ root.T`` in the fitted term's squares, and in its columns' squares."""
         fitted, squares = self.coefficients[term.own], self.lengths[term.own] ** 2
-        total = fitted @ (fitted if self._in_tail(term.own) else self._block(term.own, term.own) @ fitted)
-        observed = np.square(fitted @ root).sum() / total if total > 0 else math.nan
-        return observed, (squares @ np.square(root)).sum() / squares.sum() if squares.any() else math.nan
-
-    def _block(self, rows: Array, columns: Array) -> Array:
-        if self._in_tail(rows):
-            return self.gram.border[:, columns]
-        return (
-            self.gram.border[:, rows].T
-            if self._in_tail(columns)
-            else self.gram.corner[rows[:, None], columns]
+        total = fitted @ self._corner(term.own, term.own) @ fitted
+        return _ratio(np.square(fitted @ root).sum(), total), _ratio(
+            squares @ row_squares(root), squares.sum()
         )
 
-    def _inverse_root(self, columns: Array) -> Array:
-        return invert(Bordered.of(self._block(columns, columns)))[0].root
+    def _places(self, terms: list[_Term]) -> Array:
+        """Which of each level's columns belong to these terms."""
+        first = self.head + self.gram.tail.positions[0]
+        return np.flatnonzero(np.isin(first, [column for term in terms for column in term.own]))
+
+    def _level_basis(self, terms: list[_Term]) -> tuple[Array, Array]:
+        """By level, the products of an orthonormal basis of the terms with its columns and the head's."""
+        tail, places = self.gram.tail, self._places(terms)
+        solver = np.linalg.inv(np.linalg.cholesky(tail.among(places)))
+        return solver @ tail.blocks[:, places], solver @ self.gram.border[tail.positions[:, places]]
+
+    def _of_tail(self, term: _Term, others: list[_Term]) -> Concurvity:
+        """A term of the tail is explained level by level by the rest of the tail, and then by the head."""
+        tail, places = self.gram.tail, self._places([term])
+        columns, own = tail.positions[:, places], tail.among(places)
+        local, met = self._level_basis([one for one in others if self._in_tail(one)])
+        local = local[:, :, places].mT
+        span = np.array(
+            [column for one in others if not self._in_tail(one) for column in one.span], dtype=int
+        )
+        cross = (self.gram.border[columns] - local @ met)[:, :, span]
+        if len(span):
+            met = met.reshape(-1, self.head)[:, span]
+            cross = np.tensordot(cross, inverse_root(self._corner(span, span) - met.T @ met)[0], 1)
+
+        solver = np.linalg.inv(np.linalg.cholesky(own))
+        worst = _largest_eigenvalue(
+            np.square(solver @ local).sum(axis=2).ravel(), (solver @ cross).reshape(columns.size, len(span))
+        )
+        fitted, squares = (
+            self.coefficients[self.head + columns][:, None],
+            self.lengths[self.head + columns] ** 2,
+        )
+        explained = np.square(fitted @ local).sum() + np.square((fitted @ cross).sum(axis=0)).sum()
+        by_column = np.square(local).sum(axis=2) + np.square(cross).sum(axis=2)
+        observed = _ratio(explained, (fitted @ own @ fitted.mT).sum())
+        return _clipped(worst, observed, _ratio(np.vdot(squares, by_column), squares.sum()))
 
 
 def _centred(gram: Bordered, columns: Array, intercept: int) -> Bordered:
@@ -174,6 +202,24 @@ def _centred(gram: Bordered, columns: Array, intercept: int) -> Bordered:
 def _largest_square(matrix: Array) -> float:
     """The square of the largest singular value."""
     return np.linalg.eigvalsh(matrix @ matrix.T if len(matrix) < matrix.shape[1] else matrix.T @ matrix)[-1]
+
+
+def _largest_eigenvalue(diagonal: Array, root: Array) -> float:
+    """That of ``diag(diagonal) + root @ root.T``, which is at most one, by bisection."""
+    if not root.size:
+        return diagonal.max()
+    if not diagonal.any():
+        return _largest_square(root)
+    low, high = diagonal.max(), 1 + _RIDGE
+    while high - low > _PRECISION:
+        middle = (low + high) / 2
+        is_above = _largest_square(root / np.sqrt(middle - diagonal)[:, None]) > 1
+        low, high = (middle, high) if is_above else (low, middle)
+    return high
+
+
+def _ratio(part: float, whole: float) -> float:
+    return part / whole if whole > 0 else math.nan
 
 
 def _clipped(*shares: float) -> Concurvity:

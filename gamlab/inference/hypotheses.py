@@ -74,8 +74,7 @@ def _contrasts(model: FittedModel, hypotheses: Any, unconditional: bool) -> _Con
         raise GamlabError("Each constraint must involve a coefficient, and hold only finite numbers.")
     if len(aliased := np.flatnonzero(matrix.any(axis=0) & model.fit.aliased)):
         raise GamlabError(f"{names[aliased[0]]} is not estimable, so it cannot be tested. Leave it out.")
-    root = np.hstack([matrix @ covariance.root, matrix[:, covariance.head :] * np.sqrt(covariance.tail)])
-    return _Contrasts(matrix @ model.fit.coefficients, nulls, root)
+    return _Contrasts(matrix @ model.fit.coefficients, nulls, covariance.loadings(matrix))
 
 
 def _by_name(weights: pd.Series | pd.DataFrame, names: tuple[str, ...]) -> Array:

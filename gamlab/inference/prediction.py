@@ -110,10 +110,8 @@ def _by_rows(
     rows = model_rows(model, frame, exclude) * (owners == np.arange(count)[:, None, None])
     if not covariance:
         return rows @ coefficients, np.empty((count, count, 0))
-    loadings = rows @ covariance.root
-    variances = np.einsum("aij,bij->abi", loadings, loadings)
-    variances[0, 0] += rows[0, :, covariance.head :] ** 2 @ covariance.tail
-    return rows @ coefficients, variances
+    loadings = np.array([covariance.loadings(own) for own in rows])
+    return rows @ coefficients, np.einsum("aij,bij->abi", loadings, loadings)
 
 
 def _by_blocks(
@@ -135,7 +133,7 @@ def _by_blocks(
             for effect in exclude:
                 is_included[effect.columns] = 0
             root = design.working(covariance.root * is_included[:, None])
-            spread = Covariance(root, covariance.tail * is_included[design.head :]).bordered()
+            spread = Covariance(root, covariance.tail.with_rows_scaled(is_included[design.head :])).bordered()
         for batch in frame.chunks(BATCH_ROWS):
             matrix = design.matrix(Survey(LocalPartitions([batch])), without, reused=False)
             stored_spread = matrix.stored.outer_covariance(spread) if spread else None

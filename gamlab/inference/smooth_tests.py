@@ -66,7 +66,7 @@ def _wald_test(model: FittedModel, effect: Effect) -> TermTest:
 def _principal_scores(model: FittedModel, effect: Effect) -> Array:
     """The z-scores of the principal components of the term's weighted values, the most variable first."""
     fit = model.fit
-    gram = fit.information.block(effect.columns)
+    gram = fit.information.corner[effect.columns, effect.columns]
     norms = np.sqrt(np.abs(gram.diagonal()))
     norms[norms == 0] = 1
     values, vectors = eigen(gram / norms / norms[:, None])

@@ -8,9 +8,9 @@ from gamlab.blocks import survey as survey_module
 from gamlab.blocks.layout import Component
 from gamlab.blocks.rows import DenseRows
 from gamlab.blocks.survey import Survey
-from gamlab.design import build
+from gamlab.design import build, tails
 from gamlab.design.variables import learn_variables
-from gamlab.linalg import Covariance
+from gamlab.linalg import BlockDiagonal, Covariance
 from tests.mgcv.simulation import simulate
 
 DATA = simulate(0, "gaussian", 400).assign(many=[f"m{i % 25}" for i in range(400)])
@@ -24,13 +24,15 @@ FORMULAS = [
     "y ~ f + s(x, by=f) + s(z, by=u) + s(v, by=ordered(f)) + te(c, t, by=f)",
     "y ~ s(x, id, bs='fs', k=5) + s(z, f, bs='sz', k=5) + s(f, g, bs='re')",
     "y ~ s(id, bs='re') + s(x) + s(many, u, bs='re')",
+    "y ~ s(many, u, bs='re') + s(x) + s(many, bs='re')",
+    "y ~ f + s(x, many, bs='fs', k=4, by=u)",
     ["y ~ f + s(x) + s(many, bs='re')", "~ u + s(z, bs='cr')"],
 ]
 
 
 @pytest.fixture(params=["dense", "runs", "runs, expanded in each pass"])
 def kind(request, monkeypatch):
-    monkeypatch.setattr(build, "TAIL_LEVELS", 20)
+    monkeypatch.setattr(tails, "TAIL_LEVELS", 20)
     if request.param != "dense":
         monkeypatch.setattr(survey_module, "LARGE_ROWS", 100)
         monkeypatch.setattr(survey_module, "BLOCK_ROWS", 150)
@@ -67,7 +69,9 @@ def test_products(formula, kind):
     design, survey, frame = learn(formula)
     matrix, plain, rng = design.matrix(survey), plain_matrix(design, frame), np.random.default_rng(1)
     coefficients = rng.normal(size=design.size)
-    covariance = Covariance(rng.normal(size=(design.size, 5)), rng.uniform(size=design.size - design.head))
+    levels, width = design.tail_positions.shape
+    tail = BlockDiagonal(rng.normal(size=(levels, width, width)), design.tail_positions)
+    covariance = Covariance(rng.normal(size=(design.size, 5)), tail)
     for part in matrix.parts.parts:
         block, rows = part.block(), plain[:, part.frame.index]
         assert isinstance(block.predictors[0], DenseRows) == (kind == "dense")

@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 import gamlab
 from gamlab.blocks import survey as survey_module
 from gamlab.blocks.survey import Survey
-from gamlab.design import build
+from gamlab.design import build, tails
 from gamlab.design.variables import learn_variables
 from gamlab.fitting import selection, stepping
 from gamlab.fitting.penalized import PenalizedFit
@@ -26,6 +26,10 @@ MODELS = [
     ("y ~ s(x) + s(id, bs='re')", "gaussian", "GCV"),
     ("y ~ te(x, z, c, k=3) + s(id, bs='re')", "Gamma(link=log)", "GCV"),
     ("y ~ s(x) + s(id, bs='re')", "poisson", "GCV"),
+    ("y ~ s(id, bs='re') + s(x) + s(id, z, bs='re')", "poisson", "REML"),
+    ("y ~ s(id, bs='re') + s(x) + s(id, z, bs='re')", "gaussian", "GCV"),
+    ("y ~ s(c) + s(x, id, bs='fs', k=4)", "gaussian", "ML"),
+    ("y ~ s(c) + s(x, id, bs='fs', k=4)", "Gamma(link=log)", "GCV"),
     ("y ~ s(x) + s(c)", "tw", "REML"),
     ("y ~ s(x, sp=2) + s(id, bs='re')", "tw", "ML"),
     ("y ~ s(x) + s(id, bs='re')", "scat", "REML"),
@@ -49,7 +53,7 @@ def state_near_optimum(formula, family, method):
 
 @pytest.fixture(params=MODELS, ids=str)
 def searched(request, monkeypatch):
-    monkeypatch.setattr(build, "TAIL_LEVELS", 10)
+    monkeypatch.setattr(tails, "TAIL_LEVELS", 10)
     return state_near_optimum(*request.param)
 
 
@@ -76,7 +80,7 @@ def test_derivatives_are_those_of_the_true_criterion(searched):
 def test_sparse_blocks_and_the_tail_change_nothing(formula, family, method, monkeypatch):
     data = simulate(4, family, 400)
     plain = gamlab.gam(formula, data, family, method=method)
-    monkeypatch.setattr(build, "TAIL_LEVELS", 10)
+    monkeypatch.setattr(tails, "TAIL_LEVELS", 10)
     monkeypatch.setattr(survey_module, "LARGE_ROWS", 100)
     tuned = gamlab.gam(formula, data, family, method=method)
     assert tuned.criterion == approx(plain.criterion, rel=1e-7)
@@ -85,10 +89,13 @@ def test_sparse_blocks_and_the_tail_change_nothing(formula, family, method, monk
     assert np.asarray(tuned.fittedvalues) == approx(np.asarray(plain.fittedvalues), rel=1e-4, abs=1e-4)
 
 
-def test_tail_gives_the_corrected_covariance_of_a_random_effect_that_comes_first(monkeypatch):
-    data, formula = simulate(5, "gaussian", 300), "y ~ 0 + s(id, bs='re') + s(x)"
+@pytest.mark.parametrize(
+    "terms", ["s(id, bs='re')", "s(id, bs='re') + s(id, z, bs='re')", "s(c, id, bs='fs', k=4)"]
+)
+def test_tail_gives_the_corrected_covariance_of_random_effects_that_come_first(terms, monkeypatch):
+    data, formula = simulate(5, "gaussian", 300), f"y ~ 0 + {terms} + s(x)"
     plain = gamlab.gam(formula, data).cov_params(unconditional=True)
-    monkeypatch.setattr(build, "TAIL_LEVELS", 10)
+    monkeypatch.setattr(tails, "TAIL_LEVELS", 10)
     tuned = gamlab.gam(formula, data).cov_params(unconditional=True)
     assert list(tuned.index) != list(plain.index)
     assert tuned.loc[plain.index, plain.index].to_numpy() == approx(plain.to_numpy(), abs=1e-6)

@@ -11,7 +11,7 @@ from pytest import approx
 from scipy import linalg, stats
 
 import gamlab
-from gamlab.design import build
+from gamlab.design import tails
 
 
 def simulated(rows=500, levels=12, seed=0):
@@ -73,14 +73,18 @@ def test_a_balanced_random_effect_gets_the_one_way_anova():
         ("y ~ u + s(x) + s(v, bs='cc') + s(g, bs='re')", "gaussian"),
         ("count ~ s(x, bs='cs') + s(school, bs='re') + s(g, bs='re')", "poisson"),
         ("y ~ school + s(x) + s(g, u, bs='re')", "gaussian"),
+        ("y ~ u + s(x) + s(g, bs='re') + s(g, u, bs='re')", "gaussian"),
+        ("count ~ s(g, u, bs='re') + s(school, bs='re') + s(x, bs='cs') + s(g, bs='re')", "poisson"),
+        ("y ~ s(v, bs='cc') + s(school, bs='re') + s(x, g, bs='fs', k=3)", "gaussian"),
     ],
 )
 def test_many_levels_give_the_answers_of_dense_algebra(formula, family, monkeypatch):
     data = simulated(900, 240)
     sparse = gamlab.gam(formula, data, family)
-    monkeypatch.setattr(build, "TAIL_LEVELS", 1000)
+    monkeypatch.setattr(tails, "TAIL_LEVELS", 1000)
+    monkeypatch.setattr(tails, "TAIL_COEFFICIENTS", 1000)
     dense = gamlab.gam(formula, data, family, sp=list(sparse.sp))
-    assert sparse.fitted.design.tail is not None and dense.fitted.design.tail is None
+    assert sparse.fitted.design.tail and not dense.fitted.design.tail
     assert sparse.summary().smooth.to_numpy() == approx(dense.summary().smooth.to_numpy(), rel=2e-3, abs=0)
     for method in (
         gamlab.GAMResults.concurvity,

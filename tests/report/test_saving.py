@@ -128,7 +128,7 @@ def test_a_model_without_rows_reports_and_plots(name, tmp_path):
 def test_a_large_random_effect_predicts_many_rows(tmp_path):
     rows = simulate(6000).assign(site=lambda rows: (rows.index % 200).astype(str))
     model = gamlab.gam("y ~ s(x, bs='cr') + s(site, bs='re')", rows)
-    assert model.fitted.design.tail is not None
+    assert model.fitted.design.tail
     loaded = reloaded(model, tmp_path, data=True)
     assert_frame_equal(loaded.predict(rows, se_fit=True), model.predict(se_fit=True))
     assert_series_equal(loaded.resid_pearson, model.resid_pearson)
@@ -278,7 +278,7 @@ def test_files_of_every_format_still_predict(version):
         model = gamlab.load(folder / file)
         np.testing.assert_allclose(make.outputs(model, rows), expected, rtol=1e-8, err_msg=file)
         assert model.fitted.spec.response in str(model.summary())
-    assert gamlab.load(folder / "many_levels.gamlab").fitted.design.tail is not None
+    assert gamlab.load(folder / "many_levels.gamlab").fitted.design.tail
     maps = occupied_cells(gamlab.load(folder / "tensors.gamlab").fitted)
     assert maps and maps.keys() == occupied_cells(fitted("tensors").fitted).keys()
 

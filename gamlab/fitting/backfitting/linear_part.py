@@ -108,6 +108,7 @@ class TermByTerm(LinearPart):
         groups = [~self.coordinates.penalties.is_penalized]
         groups += [self.positions(effect.columns) for effect in self.design.smooth]
         hessian, self._steps = self._hessian, []
+        self._tail_inverse = hessian.tail.inverse_root()[0].squared()
         for members in (np.flatnonzero(group) for group in groups if group.any()):
             inverse = guarded_inverse(Bordered.of(hessian.corner[np.ix_(members, members)]))
             self._steps.append(
@@ -121,7 +122,7 @@ class TermByTerm(LinearPart):
             result = coefficients.copy()
             for members, inverse, rows in self._steps:
                 result[members] += inverse @ (moments[members] - rows @ result)
-            result[head:] = (moments[head:] - hessian.border @ result[:head]) / hessian.tail
+            result[head:] = self._tail_inverse @ (moments[head:] - hessian.border @ result[:head])
             return result
 
         # Under concurvity a small move can be far from the end, so aim well below the tolerance.

@@ -23,7 +23,7 @@ from gamlab.linalg import Covariance
 
 def with_smooths(design: Design, smooths: list[Smooth]) -> Design:
     """The design with other smooths, among which is its tail if it has one."""
-    tail = None if design.tail_smooth is None else smooths.index(design.tail_smooth)
+    tail = tuple(map(smooths.index, design.tail_smooths))
     return Design((replace(design.predictors[0], smooths=tuple(smooths)),), tail)
 
 
@@ -62,7 +62,7 @@ class Surrogate:
         self._matrix, self._weights, self._sums = matrix, weights, sums
         self.projections, self._penalties, matched = [], [], {}
         for term, smooth, columns, own in zip(terms, stand_ins, self.columns, moments, strict=True):
-            gram = self.information.block(columns)
+            gram = self.information.corner[columns, columns]
             self.projections.append(pseudo_inverse(gram, 1e-13) @ own[columns])
             centred = gram - np.outer(sums[columns], sums[columns] / weights.sum())
             self._penalties.append(np.zeros_like(gram))

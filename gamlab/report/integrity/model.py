@@ -12,9 +12,10 @@ from gamlab.blocks.layout import Margin
 from gamlab.data.rows import OFFSET, WEIGHTS
 from gamlab.design import roles
 from gamlab.design.design import Design, Predictor
-from gamlab.design.limits import MAX_COEFFICIENTS, MAX_RANDOM_LEVELS
+from gamlab.design.limits import MAX_COEFFICIENTS, MAX_LEVEL_WIDTH
 from gamlab.design.parametric import ParametricTerm
 from gamlab.design.replay import Variables
+from gamlab.design.tails import is_within_limits, possible_tails
 from gamlab.design.terms import Smooth
 from gamlab.design.whitening import WIDEST_DENSE_TERM
 from gamlab.fitting.backfitting.local_terms import BackfitCurve
@@ -78,12 +79,11 @@ def _check_variables(model: FittedModel) -> None:
 
 
 def _check_sizes(design: Design) -> None:
-    if design.tail is not None:
-        require(0 <= design.tail < len(design.predictors[0].smooths), "its random effect is lost")
-        tail = design.predictors[0].smooths[design.tail]
-        grouping = tail.component.grouping
-        is_plain = grouping and grouping.coding is None and tail.component.width == len(tail.terms) == 1
-        require(is_plain and tail.component.size <= MAX_RANDOM_LEVELS, "its random effect is misshapen")
+    if design.tail:
+        require(
+            design.tail in possible_tails(design) and is_within_limits(design),
+            "its random effect is misshapen",
+        )
     # Local smoothers add columns to a design that may already be at the limit.
     require(0 < design.head <= 2 * MAX_COEFFICIENTS, "it has an impossible number of coefficients")
 
@@ -93,10 +93,14 @@ def _check_fit(model: FittedModel) -> None:
     sides = {"p": design.size, "head": design.head, "tail": design.size - design.head}
     measure(fit, sides, coefficients="p", aliased="bool: p", edf="p", edf1="p", curvature="m m")
     for covariance in filter(None, (fit.covariance, fit.corrected)):
-        rank = measure(covariance, sides, root="p rank", tail="tail")["rank"]
-        require(rank <= 4 * (design.size + len(fit.curvature)), "the root of its covariance is too wide")
+        rank = measure(covariance, sides, root="p rank")["rank"]
+        widest = (MAX_LEVEL_WIDTH + 1) * design.head + len(fit.curvature)
+        require(rank <= widest, "the root of its covariance is too wide")
     for gram in (fit.information, unweighted_gram(model)):
         measure(gram, sides, border="tail head")
+    corrected = fit.corrected or fit.covariance
+    for tail in (fit.covariance.tail, corrected.tail, fit.information.tail, unweighted_gram(model).tail):
+        require(np.array_equal(tail.positions, design.tail_positions), "its levels are out of place")
     measure(null_space(model), {"p": design.parametric_size}, directions="n p", norms="p")
     require(
         all(cells.shape == (CELLS, CELLS) for cells in occupied_cells(model).values()), "a map is misshapen"
@@ -167,7 +171,7 @@ def _check_expansion(design: Design) -> None:
     smooths = [smooth for predictor in design.predictors for smooth in predictor.smooths]
     columns = 0
     for smooth in smooths:
-        grouping = None if smooth is design.tail_smooth else smooth.component.grouping
+        grouping = None if smooth in design.tail_smooths else smooth.component.grouping
         columns += prod(margin.size for margin in smooth.component.margins) * (
             grouping.cells if grouping else 1
         )

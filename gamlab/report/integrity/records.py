@@ -23,7 +23,7 @@ from gamlab.families.categorical import MOST_CATEGORIES
 from gamlab.fitting.backfitting.local_terms import BackfitCurve
 from gamlab.fitting.backfitting.stand_ins import Curves, Lines, Surface
 from gamlab.formula.transforms import MAX_COLUMNS
-from gamlab.linalg import Bordered
+from gamlab.linalg import BlockDiagonal, Bordered
 from gamlab.report.archive import require
 from gamlab.report.integrity.shapes import is_rising, is_within, measure
 from gamlab.smoothers.cells import Cells
@@ -151,8 +151,14 @@ def _smooth(smooth: Smooth) -> None:
 
 @check_record.register
 def _bordered(matrix: Bordered) -> None:
-    measure(matrix, corner="head head", border="tail head", tail="tail")
+    measure(matrix, corner="head head", border="tail head")
     require(all(np.isfinite(part).all() for part in (matrix.corner, matrix.border)), "a matrix is not finite")
+
+
+@check_record.register
+def _block_diagonal(matrix: BlockDiagonal) -> None:
+    measure(matrix, blocks="levels width width", positions="int: levels width")
+    require(np.isfinite(matrix.blocks).all(), "a matrix is not finite")
 
 
 @check_record.register

@@ -77,7 +77,7 @@ def outputs(model, rows):
 def models():
     yield from ((name, fitted(name, ROWS)) for name in NAMES)
     data = simulate(320).assign(site=lambda rows: rows.index % 160)
-    yield "many levels", gamlab.gam("y ~ x + s(C(site), bs='re')", data)
+    yield "many levels", gamlab.gam("y ~ x + s(C(site), bs='re') + s(C(site), x, bs='re')", data)
 
 
 def main():

@@ -1,0 +1,153 @@
+"""Symmetric matrices whose last columns may form many small diagonal blocks, and their inverses.
+
+No row of the model matrix meets two levels of a factor. Keeping the columns of its random effects, the
+*tail*, as a block for each level makes the cost linear in the number of levels. Most models have none.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gamlab.arrays import Array
+from gamlab.linalg.block_diagonal import EMPTY, BlockDiagonal
+from gamlab.linalg.dense import inverse_root, row_squares
+
+
+@dataclass(frozen=True, eq=False)
+class Bordered:
+    """The symmetric matrix ``[[corner, border.T], [border, tail]]``."""
+
+    corner: Array
+    border: Array
+    tail: BlockDiagonal
+
+    @classmethod
+    def of(cls, matrix: Array) -> Bordered:
+        """A dense matrix, with no tail."""
+        return cls(matrix, matrix[:0], EMPTY)
+
+    def __add__(self, other: Bordered) -> Bordered:
+        return Bordered(self.corner + other.corner, self.border + other.border, self.tail + other.tail)
+
+    def __matmul__(self, right: Array) -> Array:
+        if not self.border.size:
+            return self.corner @ right
+        head, rest = np.split(right, [len(self.corner)])
+        top = self.corner @ head + self.border.T @ rest
+        return np.concatenate([top, self.border @ head + self.tail @ rest])
+
+    def diagonal(self) -> Array:
+        return np.concatenate([self.corner.diagonal(), self.tail.diagonal()])
+
+    def dense(self) -> Array:
+        return self @ np.eye(len(self.corner) + self.tail.size)
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """The matrix ``root @ root.T``, plus ``tail @ tail.T`` in its last rows and columns.
+
+    Variances computed from roots are sums of squares, so they survive collinear columns.
+    """
+
+    root: Array
+    tail: BlockDiagonal
+
+    @property
+    def head(self) -> int:
+        """The number of columns before the tail."""
+        return len(self.root) - self.tail.size
+
+    @cached_property
+    def within(self) -> BlockDiagonal:
+        """``tail @ tail.T``: the covariance within each level, if the head were known."""
+        return self.tail.squared()
+
+    @cached_property
+    def _tail_root(self) -> Any:
+        """The further columns that would make `root` the root of the whole matrix."""
+        return self.tail.sparse(self.head)
+
+    def __matmul__(self, right: Array) -> Array:
+        product = self.root @ (self.root.T @ right)
+        if len(product) > (head := self.head):
+            product[head:] += self.within @ right[head:]
+        return product
+
+    def scaled(self, factor: float) -> Covariance:
+        return Covariance(self.root * factor**0.5, self.tail.holding(self.tail.blocks * factor**0.5))
+
+    def diagonal(self) -> Array:
+        variances = row_squares(self.root)
+        if self.tail.size:
+            variances[self.head :] += self.within.diagonal()
+        return variances
+
+    def loadings(self, rows: Array) -> Array:
+        """A root of the covariance of ``rows @ coefficients``."""
+        return np.hstack([rows @ self.root, rows @ self._tail_root]) if self.tail.size else rows @ self.root
+
+    def block(self, columns: slice | Array) -> Array:
+        """The covariance of some coefficients."""
+        root = self.root[columns]
+        block = root @ root.T
+        if self.tail.size:
+            block += self._tail_root[columns] @ self._tail_root[columns].T
+        return block
+
+    def dense(self) -> Array:
+        return self.block(slice(None))
+
+    def bordered(self) -> Bordered:
+        """The entries that a row of the model matrix can meet, as it belongs to one level."""
+        head, rest = self.root[: self.head], self.root[self.head :]
+        if not self.tail.size:
+            return Bordered.of(head @ head.T)
+        return Bordered(
+            head @ head.T, rest @ head.T, self.within + self.tail.holding(rest[self.tail.positions]).squared()
+        )
+
+    def quadratic(self, rows: Any, columns: slice = slice(None)) -> Array:
+        """The variance of ``rows @ coefficients[columns]``, for dense or sparse rows."""
+        variances = row_squares(rows @ self.root[columns])
+        if self.tail.size:
+            variances += ((rows @ self._tail_root[columns]) ** 2).sum(axis=1)
+        return variances
+
+    def around(self, columns: Array) -> tuple[Array, Covariance]:
+        """These sorted columns with the rest of their levels, and the covariance of all those alone."""
+        positions = self.head + self.tail.positions
+        is_met = np.isin(positions, columns).any(axis=1)
+        head, rest = columns[columns < self.head], np.sort(positions[is_met], axis=None)
+        tail = BlockDiagonal(self.tail.blocks[is_met], np.searchsorted(rest, positions[is_met]))
+        columns = np.concatenate([head, rest])
+        return columns, Covariance(self.root[columns], tail)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """Normal vectors with this covariance, as the columns of an array."""
+        draws = self.root @ rng.standard_normal((self.root.shape[1], count))
+        draws[self.head :] += self.tail @ rng.standard_normal((self.tail.size, count))
+        return draws
+
+
+def invert(matrix: Bordered) -> tuple[Covariance, float]:
+    """The inverse and log determinant, with the tail eliminated by its Schur complement.
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If the matrix is not positive definite.
+    """
+    if not matrix.border.size:
+        root, log_determinant = inverse_root(matrix.corner)
+        return Covariance(root, EMPTY), log_determinant
+    tail, tail_log_determinant = matrix.tail.inverse_root()
+    whitened = tail.T @ matrix.border
+    root, log_determinant = inverse_root(matrix.corner - whitened.T @ whitened)
+    return Covariance(
+        np.vstack([root, tail @ (whitened @ -root)]), tail
+    ), log_determinant + tail_log_determinant
