@@ -23,6 +23,7 @@ from gamlab.linalg import BlockDiagonal, Covariance, triangle
 
 #: Below this share of the largest, a weight of the null distribution is rounding error.
 _NEGLIGIBLE = 1e-11
+_NEWTON_STEPS = 3
 
 
 class VarianceTests:
@@ -86,7 +87,7 @@ class VarianceTests:
         scoring, shares = self._level_scores(effect, precisions, reduced)
         own = slice(effect.columns.start - self._head, effect.columns.stop - self._head)
         in_metric, in_spread = (scoring @ one[own] for one in self._met(effect, precisions, reduced))
-        # With the middle columns, the weights keep their exact sum of squares.
+        # With the middle columns, the weights keep their sums of squares and cubes.
         met = np.hstack([in_metric, (shares - shares.mean())[:, None] * in_metric, in_spread])
         basis = qr(met, mode="economic", check_finite=False)[0]
         tested = np.zeros((basis.shape[1], len(precisions)))
@@ -174,11 +175,16 @@ class VarianceTests:
 
 
 def _without(values: Array, taken: Array) -> Array:
-    """Sorted values less the one nearest to each of the sorted `taken`, bent to keep two moments exact."""
+    """Sorted values less the one nearest to each of the sorted `taken`, bent to make up the difference.
+
+    The sums of their first three powers become those of `values` less those of `taken`.
+    """
     order, nearest = np.arange(len(taken)), np.searchsorted((values[1:] + values[:-1]) / 2, taken)
     removed = order + np.maximum.accumulate(nearest - order).clip(0, len(values) - len(taken))
-    rest = np.delete(values, removed)
-    powers = np.stack([rest, rest**2])
-    errors = [values[removed].sum() - taken.sum(), (values[removed] @ values[removed] - taken @ taken) / 2]
-    slopes = np.stack([np.ones(len(rest)), rest]) @ powers.T
-    return rest + np.linalg.lstsq(slopes, errors, rcond=1e-9)[0] @ powers
+    unit = max(values[-1], np.finfo(float).tiny)
+    rest, exponents = np.delete(values, removed) / unit, np.arange(1, 4)[:, None]
+    sums = ((values / unit) ** exponents).sum(axis=1) - ((taken / unit) ** exponents).sum(axis=1)
+    for _ in range(_NEWTON_STEPS):
+        powers, slopes = rest**exponents, exponents * rest ** (exponents - 1)
+        rest = rest + np.linalg.lstsq(slopes @ powers.T, sums - powers.sum(axis=1), rcond=1e-9)[0] @ powers
+    return unit * rest

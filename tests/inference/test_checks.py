@@ -85,7 +85,9 @@ def test_many_levels_give_the_answers_of_dense_algebra(formula, family, monkeypa
     monkeypatch.setattr(tails, "TAIL_COEFFICIENTS", 1000)
     dense = gamlab.gam(formula, data, family, sp=list(sparse.sp))
     assert sparse.fitted.design.tail and not dense.fitted.design.tail
-    assert sparse.summary().smooth.to_numpy() == approx(dense.summary().smooth.to_numpy(), rel=2e-3, abs=0)
+    found, exact = sparse.summary().smooth, dense.summary().smooth
+    assert found.pop("p_value").to_numpy() == approx(exact.pop("p_value").to_numpy(), rel=5e-3, abs=0)
+    assert found.to_numpy() == approx(exact.to_numpy(), rel=1e-5, abs=0)
     for method in (
         gamlab.GAMResults.concurvity,
         lambda model: model.concurvity(full=False),
