@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gamlab.errors import FormulaError
-from gamlab.formula.advice import missing_backticks
+from gamlab.formula.advice import interacting_smooth, missing_backticks, unnamed_option
 from gamlab.formula.algebra import expand
 from gamlab.formula.expression import Expression
 from gamlab.formula.names import SMOOTHS, Names
@@ -122,6 +122,10 @@ class _Reader:
         if node.value == "s" and len(covariates) == 2 and self.is_number(covariates[1]):
             df = covariates.pop()
             named.insert(0, Node("keyword", "df", (df,), df.origin))
+        for later in covariates[1:]:
+            # A bare name is more likely a mistyped column, and gets that advice below.
+            if later.kind != "name" and (constant := self.names.resolve(later)).kind == "constant":
+                raise later.origin.error(unnamed_option(node.value, later.text, constant.value))
         variables = tuple(map(self.variable, covariates))
         if not variables or len(set(variables)) < len(variables):
             raise node.origin.error(f"{node.value}() needs one or more variables, each given once.")
@@ -154,10 +158,7 @@ class _Reader:
                     factors.append(item)
                 elif isinstance(item, SmoothSpec):
                     if len(product) > 1:
-                        raise origin.error(
-                            f"A smooth cannot be part of an interaction. Use by=, as in g + "
-                            f"{item.function}({', '.join(item.variables)}, by=g), or te() for two numbers."
-                        )
+                        raise origin.error(interacting_smooth(item))
                     smooths.append(item)
                 elif len(product) > 1:
                     raise origin.error("An offset cannot be part of an interaction.")
