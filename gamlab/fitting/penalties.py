@@ -94,7 +94,7 @@ class Penalties:
         if self.tail.size:
             information.append(gram.tail.blocks.mean(axis=0).diagonal())
         touched = self.strengths > 0
-        available = touched * np.concatenate(information)
+        available = touched * self._pooled(np.concatenate(information))
         # A direction that no row informs, such as a level without rows, says nothing about the range.
         known = available > 1e-12 * available.max(axis=1, keepdims=True, initial=0)
         balance = np.log(np.divide(available, self.strengths, out=np.ones_like(available), where=known))
@@ -109,6 +109,13 @@ class Penalties:
             )
         # From a little on the wiggly side of the middle, the nearest minimum is most often the lowest.
         return least + _SOFTEST, middle - 0.5, upper
+
+    def _pooled(self, values: Array) -> Array:
+        """Means over adjacent directions of equal strength. Rounding rotates those among themselves."""
+        before, after = self.strengths[:, :-1], self.strengths[:, 1:]
+        pools = np.zeros(len(values), dtype=np.intp)
+        (np.abs(after - before) > 1e-6 * after).any(axis=0).cumsum(out=pools[1:])
+        return (np.bincount(pools, values) / np.bincount(pools))[pools]
 
     def times(self, weights: Array, coefficients: Array) -> Array:
         """Apply the penalties with these weights on the directions. Either argument may hold several rows."""

@@ -28,10 +28,11 @@ def test_longley_to_ten_digits():
 
 
 def test_raw_polynomial_of_degree_15_equals_the_orthogonal_one():
+    """The raw columns have a condition number of 1e11, so their own rounding leaves about four digits."""
     data = simulate(0, "gaussian", 200)
     raw, orthogonal = (gamlab.gam(f"y ~ poly(c, 15, raw={flag})", data) for flag in ("TRUE", "FALSE"))
     assert raw.predict(data, se_fit=True).to_numpy() == approx(
-        orthogonal.predict(data, se_fit=True).to_numpy(), rel=1e-4
+        orthogonal.predict(data, se_fit=True).to_numpy(), rel=1e-3
     )
     assert raw.params.notna().all()
 

@@ -144,3 +144,16 @@ def test_many_rows_of_rare_events_get_the_aic_of_the_exact_curvature(monkeypatch
     local = aic()
     monkeypatch.setattr(selection, "EXACT_CURVATURE_ROWS", 1000)
     assert found == approx(aic(), abs=1e-3) and found != approx(local, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("terms", "select"),
+    [("te(x, z, k=3)", False), ("s(x, z, k=12) + s(c, bs='ps')", True), ("s(x, bs='ad')", False)],
+)
+def test_the_path_of_the_search_does_not_rest_on_rounding(terms, select):
+    data = simulate(6, "poisson", 300)
+    first, second = (
+        gamlab.gam(f"y ~ {terms}", rows, "poisson", select=select) for rows in (data, data[::-1])
+    )
+    assert first.fitted.fit.history == approx(second.fitted.fit.history, rel=1e-7)
+    assert first.aic == approx(second.aic, abs=1e-4)
