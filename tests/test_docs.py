@@ -1,4 +1,4 @@
-"""Every example in the manual runs, and the output that the README shows is real."""
+"""Every example in the manual runs, and the summary that it shows is real."""
 
 import os
 import re
@@ -54,6 +54,7 @@ def test_example_draws_pictures_that_the_manual_holds(script, tmp_path, monkeypa
     assert drawn and drawn <= {path.name for path in (ROOT / "docs/images").iterdir()}
 
 
-def test_readme_shows_the_real_summary(capsys):
+@pytest.mark.parametrize("page", ["README.md", "docs/summary.md"])
+def test_page_shows_the_real_summary(page, capsys):
     runpy.run_path(str(FIRST_FIT))
-    assert blocks(PAGES[0], "text")[0] == capsys.readouterr().out
+    assert blocks(ROOT / page, "text")[0] == capsys.readouterr().out
