@@ -33,6 +33,10 @@ class Penalty:
     sp: float | None = None
     link: str | None = None
 
+    @property
+    def diagonal(self) -> Array:
+        return self.matrix if self.matrix.ndim == 1 else self.matrix.diagonal()
+
 
 @dataclass(frozen=True, eq=False)
 class SmoothTerm:

@@ -5,7 +5,7 @@ A diagonal penalty can grow without bound and lose no accuracy, and its determin
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
@@ -13,6 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gamlab.arrays import Array
+from gamlab.blocks.survey import Survey
+from gamlab.design.build import without_columns
 from gamlab.design.design import Design, Effect, predictor_label
 from gamlab.design.terms import SmoothTerm
 from gamlab.errors import GamlabError
@@ -92,7 +94,7 @@ class Coordinates:
     """
 
     def __init__(self, design: Design, parameters: SmoothingParameters, gram: Bordered) -> None:
-        self._design, self._parameters = design, parameters
+        self._design, self._parameters, self._gram = design, parameters, gram
         self._terms = [
             (effect, *self._diagonalize(effect, owners))
             for effect, owners in zip(design.smooth, parameters.owners, strict=True)
@@ -153,12 +155,40 @@ class Coordinates:
         if len(null) and (aliased := dependent_columns(gram[null][:, null], _RANK_TOLERANCE)).any():
             self._assemble(np.setdiff1d(np.arange(len(gram)), null[aliased]))
 
+    def balanced(self) -> Array:
+        """Log smoothing parameters that give each penalty the trace of its columns' cross-product.
+
+        The search starts here. Unlike the fitting coefficients, the working ones owe nothing to rounding.
+        """
+        parameters, information = self._parameters, self._gram.diagonal()
+        available, traces = np.zeros((2, len(parameters.labels)))
+        for effect, owners in zip(self._design.smooth, parameters.owners, strict=True):
+            assert isinstance(effect.term, SmoothTerm)
+            for penalty, owner in zip(effect.term.penalties, owners, strict=True):
+                trace = penalty.diagonal.sum()
+                available[owner] += information[effect.columns] @ (penalty.diagonal > _NEGLIGIBLE * trace)
+                traces[owner] += trace
+        return np.log(np.where(available > 0, available / traces, 1)[parameters.is_free])
+
     @property
     def aliased(self) -> Array:
         """The working columns that stand for a dropped direction of their term."""
         is_aliased = np.ones(self._design.size, dtype=bool)
         is_aliased[self.source] = False
         return is_aliased
+
+
+def identified(
+    design: Design, survey: Survey, parameters: SmoothingParameters, gram_of: Callable[[Design], Bordered]
+) -> tuple[Design, Coordinates]:
+    """The design less its aliased whitened columns, and its coordinates. `gram_of` sees it last."""
+    while True:
+        coordinates = Coordinates(design, parameters, gram_of(design))
+        aliased = coordinates.aliased
+        if not any(aliased[columns].any() for columns, _ in design.whitened):
+            return design, coordinates
+        # Later whitened columns contain earlier ones, so one cannot simply be left out.
+        design = without_columns(design, np.flatnonzero(aliased), survey)
 
 
 def _diagonalize(matrices: list[Array], size: int, null_dimension: int | None) -> _Diagonalized:

@@ -12,11 +12,10 @@ from gamlab.arrays import Array
 from gamlab.blocks.survey import Survey, variables_only
 from gamlab.data.frame import Variable
 from gamlab.data.partitions import Partitions
-from gamlab.design.build import without_columns
 from gamlab.design.design import Design
 from gamlab.errors import DataError
 from gamlab.families.base import Family, quietly
-from gamlab.fitting.coordinates import Coordinates, SmoothingParameters
+from gamlab.fitting.coordinates import SmoothingParameters, identified
 from gamlab.fitting.criteria import Criterion
 from gamlab.fitting.edges import has_open_edge
 from gamlab.fitting.fitted import Fit, TrainingRows
@@ -30,7 +29,7 @@ from gamlab.fitting.uncertainty import (
     full_curvature,
     trace_of_product,
 )
-from gamlab.linalg import Covariance, invert
+from gamlab.linalg import Bordered, Covariance, invert
 from gamlab.progress import Progress
 
 
@@ -56,24 +55,16 @@ class PenalizedFit:
     ) -> None:
         self.criterion = Criterion(settings.method, settings.gamma, settings.known_scale, survey.size)
         self.smoothing = SmoothingParameters.of(design, settings.sp)
-        while True:
-            matrix = design.matrix(survey)
+
+        def gram_of(candidate: Design) -> Bordered:
+            self.matrix, fisher = candidate.matrix(survey), not self.criterion.is_likelihood
             survey.forget_samples()
             self.problem = Problem(
-                matrix,
-                survey.size,
-                family,
-                response,
-                fisher=not self.criterion.is_likelihood,
-                progress=progress,
+                self.matrix, survey.size, family, response, fisher=fisher, progress=progress
             )
-            self.coordinates = Coordinates(design, self.smoothing, self.problem.first_gram)
-            aliased = self.coordinates.aliased
-            if not any(aliased[columns].any() for columns, _ in design.whitened):
-                break
-            # Later whitened columns contain earlier ones, so one cannot simply be left out.
-            design = without_columns(design, np.flatnonzero(aliased), survey)
-        self.design, self.matrix = design, matrix
+            return self.problem.first_gram
+
+        self.design, self.coordinates = identified(design, survey, self.smoothing, gram_of)
         penalties = self.coordinates.penalties
         unpenalized = int((~penalties.is_penalized).sum())
         if not penalties.head:
@@ -84,7 +75,7 @@ class PenalizedFit:
                 "leaves nothing to estimate the scale from. Drop terms, or add rows."
             )
         gram = self.problem.use(self.coordinates.substitution)
-        self.steps = Stepper(self.problem, penalties, self.criterion, gram)
+        self.steps = Stepper(self.problem, penalties, self.criterion, gram, self.coordinates.balanced())
         self.selection = Selection(self.steps)
 
     def search(self, rho: Array | None = None) -> Optimum:

@@ -88,34 +88,25 @@ class Penalties:
         parts = np.exp(rho)[:, None] * self.strengths
         return Penalty(self, parts, self.fixed + parts.sum(axis=0))
 
-    def search_range(self, gram: Bordered) -> tuple[Array, Array, Array]:
-        """The least, a middling and the greatest log smoothing parameters, given the data's information."""
+    def search_range(self, gram: Bordered, start: Array) -> tuple[Array, Array]:
+        """The least and the greatest log smoothing parameters, given the data's information."""
         information = [gram.corner.diagonal(), np.einsum("ij,ij->i", self.roots @ gram.corner, self.roots)]
         if self.tail.size:
             information.append(gram.tail.blocks.mean(axis=0).diagonal())
         touched = self.strengths > 0
-        available = touched * self._pooled(np.concatenate(information))
+        available = touched * np.concatenate(information)
         # A direction that no row informs, such as a level without rows, says nothing about the range.
         known = available > 1e-12 * available.max(axis=1, keepdims=True, initial=0)
         balance = np.log(np.divide(available, self.strengths, out=np.ones_like(available), where=known))
-        middle = balance.sum(axis=1) / np.maximum(known.sum(axis=1), 1)
-        balance = np.where(known, balance, middle[:, None])
+        balance = np.where(known, balance, start[:, None])
         least, greatest = balance.min(axis=1, initial=np.inf), balance.max(axis=1, initial=-np.inf)
         upper = greatest + _STIFFEST
         if self.coupled:
             has_roots = touched[:, self.head : self.head + len(self.roots)].any(axis=1)
             upper = np.where(
-                has_roots, np.maximum(np.minimum(upper, least + _STIFFEST_COUPLED), middle + 10), upper
+                has_roots, np.maximum(np.minimum(upper, least + _STIFFEST_COUPLED), start + 10), upper
             )
-        # From a little on the wiggly side of the middle, the nearest minimum is most often the lowest.
-        return least + _SOFTEST, middle - 0.5, upper
-
-    def _pooled(self, values: Array) -> Array:
-        """Means over adjacent directions of equal strength. Rounding rotates those among themselves."""
-        before, after = self.strengths[:, :-1], self.strengths[:, 1:]
-        pools = np.zeros(len(values), dtype=np.intp)
-        (np.abs(after - before) > 1e-6 * after).any(axis=0).cumsum(out=pools[1:])
-        return (np.bincount(pools, values) / np.bincount(pools))[pools]
+        return least + _SOFTEST, upper
 
     def times(self, weights: Array, coefficients: Array) -> Array:
         """Apply the penalties with these weights on the directions. Either argument may hold several rows."""

@@ -97,10 +97,12 @@ class Stepper:
         The last expansion of the saturated likelihood, which is reused while it stays exact.
     """
 
-    def __init__(self, problem: Problem, penalties: Penalties, criterion: Criterion, gram: Bordered) -> None:
+    def __init__(
+        self, problem: Problem, penalties: Penalties, criterion: Criterion, gram: Bordered, middle: Array
+    ) -> None:
         self.problem, self.penalties, self.criterion, self._gram = problem, penalties, criterion, gram
         family = problem.family
-        lower, self.middle, upper = penalties.search_range(gram)
+        self.middle, (lower, upper) = middle, penalties.search_range(gram, middle)
         if penalties.head + penalties.tail.size > problem.size:
             lower += _INTERPOLATION_MARGIN
         self.lower = np.concatenate([lower, family.free_bounds[0]])

@@ -46,7 +46,7 @@ def state_near_optimum(formula, family, method):
     )
     search, state = fitter.steps, fitter.search().state
     count = search.penalties.count
-    x = np.concatenate([search.penalties.search_range(state.point.hessian)[1], state.here.x[count:] + 0.05])
+    x = np.concatenate([search.middle, state.here.x[count:] + 0.05])
     state = search.refreshed(state.local(x), state)
     return search, search.refreshed(state.here, state)
 

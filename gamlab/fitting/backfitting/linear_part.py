@@ -6,12 +6,11 @@ import numpy as np
 
 from gamlab.arrays import Array
 from gamlab.blocks.survey import Survey
-from gamlab.design.build import without_columns
 from gamlab.design.design import Design
 from gamlab.fitting.backfitting.columns import columns_of
 from gamlab.fitting.backfitting.inverses import guarded_inverse
 from gamlab.fitting.backfitting.sweeps import Effort, settle
-from gamlab.fitting.coordinates import Coordinates, SmoothingParameters
+from gamlab.fitting.coordinates import SmoothingParameters, identified
 from gamlab.linalg import Bordered, Covariance
 
 #: Sweeps over cross-products never touch the rows, so they can be many.
@@ -37,21 +36,16 @@ class LinearPart:
         self, design: Design, survey: Survey, smoothing: SmoothingParameters, weights: Array
     ) -> None:
         """The first working `weights` show which columns are aliased, and suggest a penalty to start from."""
-        while True:
-            self._columns = columns_of(design, survey)
-            gram = self._columns.gram(weights)
-            coordinates = Coordinates(design, smoothing, gram)
-            if not any(coordinates.aliased[columns].any() for columns, _ in design.whitened):
-                break
-            # Later whitened columns contain earlier ones, so one cannot simply be left out.
-            design = without_columns(design, np.flatnonzero(coordinates.aliased), survey)
-        self.design, self.coordinates, penalties = design, coordinates, coordinates.penalties
+
+        def gram_of(candidate: Design) -> Bordered:
+            self._columns = columns_of(candidate, survey)
+            return self._columns.gram(weights)
+
+        self.design, self.coordinates = identified(design, survey, smoothing, gram_of)
+        penalties = self.coordinates.penalties
         self.is_held = np.zeros(penalties.head, dtype=bool)
         self.is_settled = True
-        middling = np.empty(0)
-        if penalties.count:
-            middling = penalties.search_range(coordinates.substitution.inner_gram(gram))[1]
-        self.penalty = penalties.at(middling)
+        self.penalty = penalties.at(self.coordinates.balanced())
 
     def positions(self, columns: slice) -> Array:
         """Which fitting coefficients of the head belong to these columns of the design."""
