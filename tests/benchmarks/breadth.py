@@ -88,6 +88,7 @@ def after_the_fit(rows):
 def fit_case(name, rows, family="poisson", method="REML", formula=FORMULA):
     data = simulate(2, family, rows).assign(skewed=lambda d: d.v**3, tied=lambda d: (20 * d.x).round())
     data["label"] = [f"level {j % 100}" for j in range(rows)]
+    data["subject"] = [f"subject {j // 2 % (rows // 40)}" for j in range(rows)]
     text = f"list({', '.join(formula)})" if isinstance(formula, list) else formula
     call = f"({text}, {family if '(' in family else family + '()'}, data"
     # bam cannot fit several predictors, and discretizes only under its own version of REML.
@@ -135,6 +136,9 @@ def studies():
         "skewed and tied covariates": {"formula": "y ~ s(skewed) + s(tied) + s(t, bs='cr')"},
         "thin plate surface": {"formula": "y ~ s(x, z) + f"},
         "factor smooth": {"formula": "y ~ s(z) + s(x, id, bs='fs', k=6)"},
+        "random intercepts and slopes": {
+            "formula": "y ~ s(x) + s(subject, bs='re') + s(subject, z, bs='re')"
+        },
     }
     for name, options in fits.items():
         for rows in (1_000, 20_000):

@@ -16,6 +16,7 @@ from tests.trust.cases import simulate
 #: By name: the rows, the extra covariates and the right side.
 CASES = {
     "random": (100_000, 0, "s(x) + s(C(group), bs='re')"),
+    "curves": (200_000, 0, "s(z) + s(x, C(group), bs='fs', k=5)"),
     "knots": (20_000, 0, "s(x, z, xt=list(max.knots=10000))"),
     "smooths": (10_000, 100, " + ".join(f"s(v{j})" for j in range(100))),
     "k1000": (20_000, 0, "s(x, k=1000, bs='cr')"),
