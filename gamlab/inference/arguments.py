@@ -11,6 +11,9 @@ import pandas as pd
 
 from gamlab.errors import GamlabError
 
+#: The most numbers in one result: two gigabytes.
+MAX_VALUES = 250_000_000
+
 
 def as_list(given: Any) -> list[Any]:
     """One value or several, as a list."""
@@ -25,6 +28,14 @@ def check_choice(argument: str, value: Any, choices: Collection[Any]) -> None:
 def check_count(argument: str, value: Any, least: int, most: int) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         raise GamlabError(f"{argument}= must be a whole number from {least} to {most:,}, not {value!r}.")
+
+
+def check_size(rows: int, columns: int, result: str, remedy: str) -> None:
+    """Refuse a table that would fill the memory, before any of it is computed."""
+    if rows * columns > MAX_VALUES:
+        raise GamlabError(
+            f"{result} would be {rows:,} by {columns:,}, and the limit is {MAX_VALUES:,} values. {remedy}"
+        )
 
 
 def check_alpha(alpha: Any) -> None:

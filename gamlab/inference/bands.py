@@ -69,8 +69,9 @@ class Confidence:
         """
         errors, reach = np.zeros((2, rows.shape[0]))
         pointwise = critical_value(self.alpha, self.df)
-        for start in range(0, len(errors), run):
-            own = slice(start, start + run)
+        batch = run if self.simultaneous else max(run, TERM_ENTRIES // self.covariance.root.shape[1])
+        for start in range(0, len(errors), batch):
+            own = slice(start, start + batch)
             loadings, covariance = self._marginal(rows[own])
             errors[own] = np.sqrt(covariance.quadratic(loadings))
             if self.simultaneous and np.count_nonzero(errors[own]) > 1:
@@ -82,8 +83,9 @@ class Confidence:
 
     def _marginal(self, rows: Any) -> tuple[Any, Covariance]:
         """The columns that the rows touch, and the covariance of those coefficients alone."""
-        used, covariance = self.covariance.around(np.unique(rows.indices))
-        root, rows = covariance.root, rows[:, used]
+        used, covariance = self.covariance.marginal(np.unique(rows.indices))
+        root, columns = covariance.root, np.searchsorted(used, rows.indices)
+        rows = csr_array((rows.data, columns, rows.indptr), (rows.shape[0], len(used)))
         if 0 < len(used) < root.shape[1]:
             root = triangle(root.T).T
             root *= np.copysign(1, root.diagonal())  # so that rounding cannot change a seed's draws

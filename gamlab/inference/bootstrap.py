@@ -14,7 +14,7 @@ from gamlab.data.frame import Frame
 from gamlab.data.values import listing
 from gamlab.errors import GamlabError, warn
 from gamlab.fitting.fitted import FittedModel
-from gamlab.inference.arguments import check_count, generator
+from gamlab.inference.arguments import MAX_VALUES, check_count, check_size, generator
 from gamlab.inference.refits import LinearRefit, PenalizedRefit
 from gamlab.inference.resampling import Clusters, Drawn, one_frame
 from gamlab.progress import progress_bar
@@ -23,7 +23,6 @@ from gamlab.threads import CORES, parallel_map, single_blas
 if TYPE_CHECKING:
     from gamlab.inference import backfit_refits
 
-MAX_ENTRIES = 250_000_000
 #: Below this many rows times coefficients, a draw is mostly Python, and threads would only queue for it.
 PARALLEL_ENTRIES = 100_000
 #: Draws of a linear model are solved together, about this many entries of the model matrix at a time.
@@ -47,12 +46,8 @@ class Draws:
 
 def bootstrap(model: FittedModel, reps: int, seed: Any, cluster: Any, reselect: bool) -> Draws:
     """Fit `reps` draws. One stream of random numbers picks all rows, so threads cannot change the result."""
-    check_count("reps", reps, 2, MAX_ENTRIES)
-    if reps * model.design.size > MAX_ENTRIES:
-        raise GamlabError(
-            f"{reps:,} draws of {model.design.size:,} coefficients exceed the limit of "
-            f"{MAX_ENTRIES:,} numbers. Lower reps."
-        )
+    check_count("reps", reps, 2, MAX_VALUES)
+    check_size(reps, model.design.size, "The draws of the coefficients", "Lower reps.")
     rng, frame = generator(seed), one_frame(model.rows("bootstrap()").frames)
     clusters = None if cluster is None else Clusters.of(model, frame, cluster)
     results, failures = [], Counter[str]()

@@ -21,7 +21,7 @@ from gamlab.families.categorical import CategoricalFamily
 from gamlab.fitting.fitted import FittedModel
 from gamlab.inference import grids, intervals
 from gamlab.inference.bands import Confidence, Linear, sum_of
-from gamlab.inference.estimability import warn_if_inestimable
+from gamlab.inference.estimability import open_directions, warn_if_inestimable
 from gamlab.inference.grids import Points
 from gamlab.inference.inflation import intercept_column
 from gamlab.inference.views import CATEGORY, View
@@ -124,7 +124,20 @@ def term_table(model: FittedModel, view: View, ticks: Points, confidence: Confid
     is_curve = view.is_smooth and view.numbers and not view.multipliers
     least_error = _level_error(model, view.predictor) if is_curve else 0.0
     figures = _figures(term_at(model, view, points), confidence, _run(view, ticks), least_error)
+    if (is_empty := _empty_cells(model, view, points)) is not None:
+        figures = {name: np.where(is_empty, np.nan, values) for name, values in figures.items()}
     return EffectTable(view, _axes(model, view, ticks), points, figures, {})
+
+
+def _empty_cells(model: FittedModel, view: View, points: Points) -> Array | None:
+    """The points at which the rows cannot tell a factor's interaction, even with its margins added."""
+    is_interaction = not view.is_smooth and view.factors and len(view.axes) > 1
+    if not is_interaction or (space := open_directions(model)) is None:
+        return None
+    names = {name for effect in view.effects for name in effect.variables}
+    own = (effect for effect in model.design.parametric if effect.predictor == view.predictor)
+    margins = tuple(effect for effect in own if names.issuperset(effect.variables))
+    return space.among(margins).touches(_sum_at(model, margins, points).rows)
 
 
 def _level_error(model: FittedModel, predictor: int) -> float:

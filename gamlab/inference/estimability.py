@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -51,11 +52,19 @@ class NullSpace:
             directions[-1][:, columns] = vectors[len(columns) - count :]
         return cls(np.vstack(directions), norms)
 
-    def touches(self, contrasts: Array) -> Array:
-        """Which rows of `contrasts` have no estimate."""
-        scaled = contrasts[:, : len(self.norms)] / self.norms
+    def touches(self, contrasts: Any) -> Array:
+        """Which rows of `contrasts`, dense or sparse, have no estimate."""
+        scaled = contrasts[:, : len(self.norms)] * (1 / self.norms)
         overlap = np.linalg.norm(scaled @ self.directions.T, axis=1)
-        return overlap > _OVERLAP * np.linalg.norm(scaled, axis=1)
+        return overlap > _OVERLAP * np.sqrt((scaled * scaled).sum(axis=1))
+
+    def among(self, effects: Collection[Effect]) -> NullSpace:
+        """The null space that these terms would have without the others."""
+        others = self.directions.copy()
+        for effect in effects:
+            others[:, effect.columns] = 0
+        mixtures, lengths, _ = np.linalg.svd(others, full_matrices=False)
+        return NullSpace(mixtures[:, lengths < _NEGLIGIBLE].T @ self.directions, self.norms)
 
     @property
     def columns(self) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gamlab.data.columns import Column
 from gamlab.data.values import listing
 from gamlab.errors import GamlabError, distinct_warnings
 from gamlab.fitting.fitted import FittedModel
@@ -77,8 +78,15 @@ class Request:
             return [table(self.model, view, self.ticks(view), self.confidence) for view in self.views]
 
     def derivatives(self, variable: str | None, order: int) -> list[EffectTable]:
+        return [self.derivative(view, axis, order) for view, axis in self.derivative_axes(variable, order)]
+
+    def derivative(self, view: View, along: Column, order: int) -> EffectTable:
+        return effects.derivative_table(self.model, view, self.ticks(view), self.confidence, along, order)
+
+    def derivative_axes(self, variable: str | None, order: int) -> list[tuple[View, Column]]:
+        """Each view with each axis to differentiate it along, once the arguments are checked."""
         check_choice("order", order, (1, 2))
-        tables = []
+        pairs = []
         for view in self.views:
             axes = [
                 axis for axis in view.numbers if variable in (None, axis.name) and np.ptp(grids.span(axis))
@@ -86,14 +94,11 @@ class Request:
             if self.is_named and not axes:
                 wanted = "no numeric covariate" if variable is None else f"no covariate {variable!r}"
                 raise GamlabError(f"{view.label} has {wanted} to take a derivative along.")
-            tables += [
-                effects.derivative_table(self.model, view, self.ticks(view), self.confidence, axis, order)
-                for axis in axes
-            ]
-        if variable is not None and not tables:
+            pairs += [(view, axis) for axis in axes]
+        if variable is not None and not pairs:
             known = list(dict.fromkeys(axis.name for view in self.views for axis in view.numbers))
             raise GamlabError(f"No smooth has the covariate {variable!r}, only {listing(known) or 'none'}.")
-        return tables
+        return pairs
 
     def differences(self, group_means: bool) -> list[EffectTable]:
         tables = []

@@ -13,18 +13,9 @@ from gamlab.data.frame import Frame
 from gamlab.design.design import Effect
 from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
+from gamlab.inference.arguments import check_size
 from gamlab.inference.bands import sum_of
 from gamlab.inference.prediction import TERM_ENTRIES, row_weights
-
-MAX_DRAWN_VALUES = 250_000_000
-
-
-def check_size(draws: int, size: int, of: str) -> None:
-    if draws * size > MAX_DRAWN_VALUES:
-        raise GamlabError(
-            f"{draws:,} draws of {size:,} {of} are more than the limit of {MAX_DRAWN_VALUES:,} values. "
-            "Ask for fewer at a time."
-        )
 
 
 def draw_rows(
@@ -35,7 +26,7 @@ def draw_rows(
     With a `noise_seed`, a new response at each mean instead.
     """
     family, draws = model.fit.family, errors.shape[1]
-    check_size(draws, len(frame), "rows")
+    check_size(len(frame), draws, "The draws", "Ask for fewer at a time.")
     rng = None if noise_seed is None else np.random.default_rng([noise_seed, *_fingerprint(model, frame)])
     columns = 1 if rng else len(family.mean(np.zeros((family.n_predictors, 0))))
     drawn, start = np.empty((columns, len(frame), draws)), 0

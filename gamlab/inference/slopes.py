@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from gamlab.arrays import Array
 from gamlab.design.design import Effect
@@ -20,7 +21,7 @@ from gamlab.inference.arguments import as_list
 from gamlab.inference.codes import integer_codes
 from gamlab.inference.estimability import null_space
 from gamlab.inference.grids import LOCAL_STEP, encode
-from gamlab.inference.prediction import term_values
+from gamlab.inference.prediction import sparse_rows, term_values
 from gamlab.inference.reference import critical_value, two_sided_p
 from gamlab.linalg import Covariance
 
@@ -136,12 +137,13 @@ def _given_values(name: str, given: Any) -> Sequence[Any]:
 
 def _differentiate(
     model: FittedModel, effects: Sequence[Effect], x: str, grid: Mapping[str, Sequence[Any]]
-) -> tuple[Array, Array]:
-    """The slope at each point of the grid, and its contrast of the coefficients."""
+) -> tuple[Array, Any]:
+    """The slope at each point of the grid, and its sparse contrast of the coefficients."""
     variables, points = model.variables, prod(map(len, grid.values()))
     others = [name for name in _sources(model, effects) if name not in grid]
     axes = {**grid, **{name: _levels(model, name) or [variables.columns[name].typical] for name in others}}
-    if (size := prod(map(len, axes.values()))) * model.design.size > MAX_ENTRIES:
+    size, design = prod(map(len, axes.values())), model.design
+    if size * (design.head + design.tail_positions.shape[1]) > MAX_ENTRIES:
         raise GamlabError(
             f"The slopes would span {size:,} combinations of levels. Fix some of them with at=."
         )
@@ -161,15 +163,14 @@ def _differentiate(
         raise GamlabError(f"A term with {x!r} is undefined at these values. Choose others with at=.")
     below, here, above = (frame for frame, _ in frames)
     variables.warn_of_extrapolation(here)
-    rises, contrasts = np.zeros(size), np.zeros((size, model.design.size))
+    rises, contrasts = np.zeros(size), csr_array((size, design.size))
     for effect in effects:
-        contrasts[:, effect.columns] = effect.rows(above) - effect.rows(below)
+        change = sparse_rows(effect, above, design.size) - sparse_rows(effect, below, design.size)
+        contrasts += change
         if effect.label in model.fit.curves:
             rises += term_values(model, effect, above)[0] - term_values(model, effect, below)[0]
         else:
-            rises += contrasts[:, effect.columns] @ model.fit.coefficients[effect.columns]
-    runs = (centre + step) - (centre - step)
-    return (
-        (rises / runs).reshape(points, -1).mean(axis=1),
-        (contrasts / runs[:, None]).reshape(points, -1, model.design.size).mean(axis=1),
-    )
+            rises += change @ model.fit.coefficients
+    runs, repeats = (centre + step) - (centre - step), size // points
+    mean_slope = csr_array((1 / (runs * repeats), np.arange(size), np.arange(0, size + 1, repeats)))
+    return mean_slope @ rises, mean_slope @ contrasts

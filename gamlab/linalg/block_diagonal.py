@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gamlab.arrays import Array
+
+#: With more entries to multiply, building the sparse form costs less than reordering them by level.
+_SPARSE_ENTRIES = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,11 @@ class BlockDiagonal:
     def width(self) -> int:
         return self.positions.shape[1]
 
+    @cached_property
+    def levels(self) -> Array:
+        """The level of each column."""
+        return self.in_order(np.indices(self.positions.shape)[0])
+
     @property
     def T(self) -> BlockDiagonal:
         return self.holding(self.blocks.mT)
@@ -45,11 +54,13 @@ class BlockDiagonal:
         return self.holding(self.blocks + other.blocks)
 
     def __matmul__(self, right: Array) -> Array:
+        if right.ndim == 2 and right.size > _SPARSE_ENTRIES:
+            return self.sparse() @ right
         return self.in_order(np.einsum("lab,lb...->la...", self.blocks, right[self.positions]))
 
     def in_order(self, by_level: Array) -> Array:
         """Values whose first two axes are those of `positions`, in the order of the columns."""
-        ordered = np.empty((self.size, *by_level.shape[2:]))
+        ordered = np.empty((self.size, *by_level.shape[2:]), by_level.dtype)
         ordered[self.positions] = by_level
         return ordered
 
@@ -76,10 +87,9 @@ class BlockDiagonal:
         """The same matrix in SciPy's form, below a `margin` of empty rows."""
         from scipy.sparse import csr_array
 
-        rows, columns = np.broadcast_arrays(margin + self.positions[:, :, None], self.positions[:, None, :])
-        return csr_array(
-            (self.blocks.ravel(), (rows.ravel(), columns.ravel())), (margin + self.size, self.size)
-        )
+        starts = self.width * np.arange(-margin, self.size + 1).clip(0)
+        entries, columns = self.in_order(self.blocks).ravel(), self.positions[self.levels].ravel()
+        return csr_array((entries, columns, starts), (margin + self.size, self.size))
 
 
 EMPTY = BlockDiagonal(np.empty((0, 0, 0)), np.empty((0, 0), dtype=np.intp))

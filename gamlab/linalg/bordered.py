@@ -1,7 +1,8 @@
 """Symmetric matrices whose last columns may form many small diagonal blocks, and their inverses.
 
 No row of the model matrix meets two levels of a factor. Keeping the columns of its random effects, the
-*tail*, as a block for each level makes the cost linear in the number of levels. Most models have none.
+*tail*, as a block for each level makes the cost linear in the number of levels. All other columns are the
+*head*. Most models have no tail.
 """
 
 from __future__ import annotations
@@ -51,7 +52,8 @@ class Bordered:
 class Covariance:
     """The matrix ``root @ root.T``, plus ``tail @ tail.T`` in its last rows and columns.
 
-    Variances computed from roots are sums of squares, so they survive collinear columns.
+    `root` has a row for every coefficient, and carries the uncertainty of the head. `tail` is a root of what
+    each level adds to that. Variances from roots are sums of squares, so they survive collinear columns.
     """
 
     root: Array
@@ -78,6 +80,10 @@ class Covariance:
             product[head:] += self.within @ right[head:]
         return product
 
+    def root_by_level(self) -> Array:
+        """The rows of `root` that belong to the tail, of shape (levels, width, columns)."""
+        return self.root[self.head + self.tail.positions]
+
     def scaled(self, factor: float) -> Covariance:
         return Covariance(self.root * factor**0.5, self.tail.holding(self.tail.blocks * factor**0.5))
 
@@ -91,40 +97,35 @@ class Covariance:
         """A root of the covariance of ``rows @ coefficients``."""
         return np.hstack([rows @ self.root, rows @ self._tail_root]) if self.tail.size else rows @ self.root
 
-    def block(self, columns: slice | Array) -> Array:
-        """The covariance of some coefficients."""
-        root = self.root[columns]
-        block = root @ root.T
-        if self.tail.size:
-            block += self._tail_root[columns] @ self._tail_root[columns].T
-        return block
-
     def dense(self) -> Array:
-        return self.block(slice(None))
+        matrix, positions = self.root @ self.root.T, self.head + self.tail.positions
+        matrix[positions[:, :, None], positions[:, None, :]] += self.within.blocks
+        return matrix
 
     def bordered(self) -> Bordered:
         """The entries that a row of the model matrix can meet, as it belongs to one level."""
         head, rest = self.root[: self.head], self.root[self.head :]
         if not self.tail.size:
             return Bordered.of(head @ head.T)
-        return Bordered(
-            head @ head.T, rest @ head.T, self.within + self.tail.holding(rest[self.tail.positions]).squared()
-        )
+        by_level = self.root_by_level()
+        blocks = self.within.blocks + by_level @ by_level.mT
+        return Bordered(head @ head.T, rest @ head.T, self.tail.holding(blocks))
 
     def quadratic(self, rows: Any, columns: slice = slice(None)) -> Array:
-        """The variance of ``rows @ coefficients[columns]``, for dense or sparse rows."""
+        """The variance of ``rows @ coefficients[columns]``. Rows that meet a large tail should be sparse."""
         variances = row_squares(rows @ self.root[columns])
-        if self.tail.size:
+        if columns.indices(len(self.root))[1] > self.head:
             variances += ((rows @ self._tail_root[columns]) ** 2).sum(axis=1)
         return variances
 
-    def around(self, columns: Array) -> tuple[Array, Covariance]:
+    def marginal(self, columns: Array) -> tuple[Array, Covariance]:
         """These sorted columns with the rest of their levels, and the covariance of all those alone."""
-        positions = self.head + self.tail.positions
-        is_met = np.isin(positions, columns).any(axis=1)
-        head, rest = columns[columns < self.head], np.sort(positions[is_met], axis=None)
-        tail = BlockDiagonal(self.tail.blocks[is_met], np.searchsorted(rest, positions[is_met]))
-        columns = np.concatenate([head, rest])
+        in_head = columns < self.head
+        levels = np.unique(self.tail.levels[columns[~in_head] - self.head])
+        positions = self.head + self.tail.positions[levels]
+        in_tail = np.sort(positions, axis=None)
+        tail = BlockDiagonal(self.tail.blocks[levels], np.searchsorted(in_tail, positions))
+        columns = np.concatenate([columns[in_head], in_tail])
         return columns, Covariance(self.root[columns], tail)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
@@ -148,6 +149,5 @@ def invert(matrix: Bordered) -> tuple[Covariance, float]:
     tail, tail_log_determinant = matrix.tail.inverse_root()
     whitened = tail.T @ matrix.border
     root, log_determinant = inverse_root(matrix.corner - whitened.T @ whitened)
-    return Covariance(
-        np.vstack([root, tail @ (whitened @ -root)]), tail
-    ), log_determinant + tail_log_determinant
+    root = np.vstack([root, tail @ (whitened @ -root)])
+    return Covariance(root, tail), log_determinant + tail_log_determinant

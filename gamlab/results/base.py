@@ -13,6 +13,7 @@ from gamlab.families.base import Family
 from gamlab.fitting.fitted import FittedModel
 from gamlab.fitting.problem import Outcome
 from gamlab.inference import statistics
+from gamlab.inference.arguments import check_size
 from gamlab.inference.prediction import covariance_of
 from gamlab.inference.reference import critical_value, two_sided_p
 
@@ -121,6 +122,8 @@ class Estimates:
 
     def cov_params(self, *, unconditional: bool = False) -> pd.DataFrame:
         """The Bayesian covariance of the coefficients: mgcv's ``Vp``, or with `unconditional` its ``Vc``."""
+        size = self.fitted.design.size
+        check_size(size, size, "The covariance", "Use bse, or t_test() for combinations of coefficients.")
         covariance, aliased = covariance_of(self.fitted, unconditional).dense(), self.fitted.fit.aliased
         covariance[aliased] = covariance[:, aliased] = np.nan
         names = list(self.fitted.design.names)

@@ -12,11 +12,11 @@ from gamlab.data.frame import Frame
 from gamlab.design.design import Effect
 from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
-from gamlab.inference.arguments import check_alpha
+from gamlab.inference.arguments import check_alpha, check_size
 from gamlab.inference.bootstrap import Draws
 from gamlab.inference.bootstrap_bands import BandGrid, is_curve
 from gamlab.inference.effects import tidy
-from gamlab.inference.prediction import find_effects
+from gamlab.inference.prediction import find_effects, sparse_rows
 
 
 class Bootstrap:
@@ -58,6 +58,8 @@ class Bootstrap:
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the coefficients over the draws."""
+        size = self._model.design.size
+        check_size(size, size, "The covariance", "Use bse, or take cov() of some columns of params.")
         return self.params.cov()
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -101,7 +103,9 @@ class Bootstrap:
     def _values(self, effect: Effect, grid: Frame) -> Array:
         if effect.label in self._draws.curves:
             return self._draws.curves[effect.label]
-        return self._draws.coefficients[:, effect.columns] @ effect.rows(grid).T
+        check_size(self.reps, len(grid), f"The draws of {effect.label}", "Choose other terms with terms=.")
+        rows = sparse_rows(effect, grid, self._model.design.size)[:, effect.columns]
+        return self._draws.coefficients[:, effect.columns] @ rows.T
 
     def __repr__(self) -> str:
         fit, units = self._model.fit, self._draws.clusters

@@ -17,7 +17,7 @@ from gamlab.design.design import Effect
 from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
 from gamlab.inference import simulation
-from gamlab.inference.arguments import check_choice, check_count, generator
+from gamlab.inference.arguments import check_choice, check_count, check_size, generator
 from gamlab.inference.effects import tidy
 from gamlab.inference.prediction import covariance_of, find_effects
 from gamlab.inference.requests import Request
@@ -68,6 +68,7 @@ class Effects(Plots):
         -------
         pandas.DataFrame
             ``term``, a column for each covariate, ``estimate``, ``std_error``, ``lower`` and ``upper``.
+            On the link scale, they are NaN for an empty cell of an interaction.
         """
         request = Request.checked(
             self.fitted, terms, n, at, alpha, simultaneous, unconditional, seed, scale=scale
@@ -176,7 +177,7 @@ class Effects(Plots):
         model = self.fitted
         check_choice("type", type, ("response", "mean", "coefficients"))
         check_count("draws", draws, 1, 1_000_000)
-        simulation.check_size(draws, model.design.size, "coefficients")
+        check_size(draws, model.design.size, "The draws of the coefficients", "Ask for fewer at a time.")
         rng = generator(seed)
         errors = covariance_of(model, unconditional).draw(rng, draws) * (not fixed_coefficients)
         if type == "coefficients":

@@ -18,7 +18,7 @@ from gamlab.families.categorical import CategoricalFamily
 from gamlab.families.classical import Quasi
 from gamlab.fitting.fitted import FittedModel
 from gamlab.inference import intervals, prediction
-from gamlab.inference.arguments import check_choice
+from gamlab.inference.arguments import check_choice, check_size
 from gamlab.inference.reference import critical_value
 from gamlab.linalg import Covariance
 from gamlab.results.base import Estimates, numbered
@@ -68,6 +68,8 @@ class Predictions(Estimates):
         model = self.fitted
         excluded = prediction.find_effects(model, () if exclude is None else exclude)
         covariance = prediction.covariance_of(model, unconditional) if se_fit else None
+        if type == "lpmatrix" and newdata is None:
+            _check_matrix_size(model, model.counts.used)
         by_term = {"terms": _terms, "lpmatrix": _lpmatrix}.get(type)
         function = by_term or partial(_predictors, on_link=type == "link")
         compute = partial(function, model.without_rows(), excluded, covariance)
@@ -197,9 +199,14 @@ def _lpmatrix(
         raise GamlabError('type="lpmatrix" has no standard errors. Combine it with cov_params().')
     if local := [label for label in model.fit.curves if label not in {effect.label for effect in excluded}]:
         raise GamlabError(f'{local[0]} is a local smoother, with no matrix of its own. Use type="terms".')
+    _check_matrix_size(model, len(frame))
     return pd.DataFrame(
         prediction.model_rows(model, frame, excluded), frame.index, model.design.names, copy=False
     )
+
+
+def _check_matrix_size(model: FittedModel, rows: int) -> None:
+    check_size(rows, model.design.size, "The model matrix", "Pass fewer rows at a time as newdata.")
 
 
 def _moments(

@@ -168,6 +168,19 @@ def test_predicting_an_empty_cell_warns(tmp_path):
             one.smooth_estimates("f:g", scale="response")
 
 
+@pytest.mark.parametrize("cell", [("c", "yes"), ("a", "no")])
+@pytest.mark.parametrize(
+    ("terms", "label"), [("f * g", "f:g"), ("f:g + x + I(2 * x)", "f:g"), ("f * g * x", "f:g:x")]
+)
+def test_only_the_empty_cell_of_an_interaction_has_no_effect(terms, label, cell):
+    model = gamlab.gam(f"y ~ {terms}", DATA[(DATA.f != cell[0]) | (DATA.g != cell[1])])
+    table = model.smooth_estimates(label)
+    is_empty = (table["f"] == cell[0]) & (table["g"] == cell[1])
+    assert is_empty.any()
+    for figure in ("estimate", "std_error", "lower", "upper"):
+        assert (table[figure].isna() == is_empty).all()
+
+
 def test_a_prediction_reads_its_rows_once(model):
     new = DATA.head(3).assign(x=2.0)
     with pytest.warns(gamlab.ExtrapolationWarning) as caught:

@@ -76,8 +76,8 @@ class Painter:
         check_panel_count(len(self.request.views))
         panels = []
         for view in self.request.views:
-            request, note = self._for_display(view)
-            (table,) = request.estimates()
+            request, note = self._thinned(view)
+            (table,) = replace(request, n=request.n or self._fine_points(view)).estimates()
             quantity = captions.effect_name(self.model, view)
             if request.on_response:
                 quantity = captions.mean_name(self.model, view.predictor)
@@ -89,10 +89,11 @@ class Painter:
     def derivatives(self, variable: str | None, order: int) -> list[Panel]:
         """A panel for each term and each of its covariates."""
         panels = []
-        for table in self.request.derivatives(variable, order):
-            (along,) = (axis for axis in table.axes if axis.name == table.notes["variable"])
-            quantity = captions.derivative_name(self.model, table.view, along, order)
-            panels += self._panels(self._sketch(table, table.view.label, quantity, is_term=False))
+        for view, along in self.request.derivative_axes(variable, order):
+            request, note = self._thinned(view)
+            table = request.derivative(view, along, order)
+            quantity = captions.derivative_name(self.model, view, along, order)
+            panels += self._panels(self._sketch(table, view.label + note, quantity, is_term=False))
         return panels
 
     def differences(self, group_means: bool) -> list[Panel]:
@@ -104,14 +105,23 @@ class Painter:
             panels += self._panels(self._sketch(table, title, quantity, is_term=False))
         return panels
 
-    def _for_display(self, view: View) -> tuple[Request, str]:
-        """A request with a grid fine enough to look smooth, and no more curves or bands than can be seen."""
+    def _is_surface(self, view: View) -> bool:
+        ticks, at = self.request.ticks(view), self.request.at
+        return sum(len(ticks[axis.name]) > 1 and axis.name not in at for axis in view.numbers) > 1
+
+    def _fine_points(self, view: View) -> int | None:
+        """The points along each axis that make a term look smooth."""
+        if not self._is_surface(view):
+            return _CURVE_POINTS
+        return None if self.surface == "3d" else _CONTOUR_POINTS
+
+    def _thinned(self, view: View) -> tuple[Request, str]:
+        """A request for no more curves or bands than can be seen, and a note of any that it leaves out."""
         request, note = self.request.only(view), ""
         ticks = request.ticks(view)
         free = [axis for axis in view.numbers if len(ticks[axis.name]) > 1]
         curves = prod(len(ticks[axis.name]) for axis in view.factors)
-        is_surface = len([axis for axis in free if axis.name not in request.at]) > 1
-        if is_surface:
+        if is_surface := self._is_surface(view):
             check_panel_count(curves)
         elif free and curves > _MOST_CURVES:
             name = max((axis.name for axis in view.factors), key=lambda name: len(ticks[name]))
@@ -120,9 +130,7 @@ class Painter:
             note = f" ({len(chosen)} of {len(ticks[name]):,} levels)" * (len(chosen) < len(ticks[name]))
         if is_surface or (free and curves > len(canvas.COLOURS)):
             request = replace(request, confidence=replace(request.confidence, simultaneous=False))
-        if not is_surface:
-            return replace(request, n=request.n or _CURVE_POINTS), note
-        return replace(request, n=request.n or (None if self.surface == "3d" else _CONTOUR_POINTS)), note
+        return request, note
 
     def _sketch(self, table: EffectTable, title: str, quantity: str, *, is_term: bool) -> Sketch:
         """A table with the training rows at its levels. A term may have residuals, and others mark signs."""
