@@ -31,6 +31,7 @@ class Tail:
         return np.hstack([start + np.arange(one.size).reshape(-1, one.width) for start, one in pairs])
 
     def rows(self, frame: Frame) -> TailRows:
+        """The tail at these rows. A level that training did not see, with code -1, gets zeros."""
         grouping = self.components[0].grouping
         assert grouping
         codes = grouping.codes(frame).astype(np.intp)
@@ -59,6 +60,8 @@ class TailRows:
     def cross(self, other: Rows, weights: Array) -> Array:
         """``Z.T @ diag(weights) @ other``."""
         cross = np.empty((self.positions.size, other.width))
+        if not other.width:  # a predictor may have nothing but the tail
+            return cross
         for columns, values in zip(self.positions.T, self.values.T, strict=True):
             cross[columns] = other.group_sums(self.codes, weights * values, len(columns))
         return cross
@@ -69,5 +72,7 @@ class TailRows:
 
     def bilinear(self, other: Rows, middle: Array) -> Array:
         """The diagonal of ``Z @ middle @ other.T``."""
-        pairs = zip(self.positions.T, self.values.T, strict=True)
-        return sum(other.group_times(self.codes, middle[columns]) * values for columns, values in pairs)  # type: ignore[return-value]
+        diagonal = np.zeros(len(self.codes))
+        for columns, values in zip(self.positions.T, self.values.T, strict=True):
+            diagonal += other.group_times(self.codes, middle[columns]) * values
+        return diagonal

@@ -22,13 +22,13 @@ def with_tail(design: Design) -> Design:
 
 
 def possible_tails(design: Design) -> list[tuple[int, ...]]:
-    """The positions of all random effects of each factor, and that of each factor smooth."""
+    """As positions among the first predictor's smooths: each factor's ``re`` terms, and each ``fs`` term."""
     groups: dict[Hashable, list[int]] = defaultdict(list)
     for position, smooth in enumerate(design.predictors[0].smooths):
         if (grouping := smooth.component.grouping) and grouping.coding is None and _repeats_by_level(smooth):
             # Terms that share a tail must have one column a level, for their tests and concurvity.
-            is_single = smooth.terms[0].is_random and smooth.component.width == 1
-            groups[(grouping.variables, grouping.levels) if is_single else position].append(position)
+            can_share = smooth.terms[0].is_random and smooth.component.width == 1
+            groups[(grouping.variables, grouping.levels) if can_share else position].append(position)
     return list(map(tuple, groups.values()))
 
 
@@ -43,7 +43,8 @@ def _repeats_by_level(smooth: Smooth) -> bool:
     term, *others = smooth.terms
     if others or term.by_level is not None or factor_basis(smooth.spec) not in ("re", "fs"):
         return False
-    return all(penalty.sp != 0 for penalty in term.penalties)
+    # Without its penalty, a level's block may be singular.
+    return bool(term.penalties) and all(penalty.sp != 0 for penalty in term.penalties)
 
 
 def _is_large(design: Design) -> bool:

@@ -21,6 +21,9 @@ _NEGLIGIBLE = 1e-12
 _CONVERGED = 1e-4
 #: Leaning the contour damps oscillation: to the right, unless the denominator varies most.
 _LEANS = (0.5, -0.5, 0.1, -0.1, 0.0)
+#: Within this share of each other, a weight and one that is removed cancel.
+_CANCELLING = 1e-3
+_NONE = np.empty(0)
 
 
 class _Difference(NamedTuple):
@@ -52,12 +55,14 @@ class _Difference(NamedTuple):
         return s, curvature**-0.5
 
 
-def mixture_tail(statistic: float, weights: Array, df: float | None = None) -> float:
+def mixture_tail(statistic: float, weights: Array, df: float | None = None, removed: Array = _NONE) -> float:
     """The probability that ``sum(weights * chi2(1))`` exceeds `statistic`.
 
-    With `df`, the sum is first divided by an independent ``chi2(df) / df``. The weights are positive.
+    With `df`, the sum is first divided by an independent ``chi2(df) / df``. The weights are positive. Those
+    `removed` take their cumulants away, which leaves a distribution if each is at most a weight of its own.
     """
-    largest, counts = float(weights.max()), np.ones(len(weights))
+    weights, counts = _signed(weights, removed) if len(removed) else (weights, np.ones(len(weights)))
+    largest = float(weights.max())
     weights, statistic = weights / largest, statistic / largest
     if math.isnan(statistic):
         return math.nan
@@ -65,7 +70,7 @@ def mixture_tail(statistic: float, weights: Array, df: float | None = None) -> f
         return float(statistic < 1)
     if df is None and statistic > 2000 + 4 * len(weights):
         return 0.0  # by Chernoff's bound the tail underflows, and the saddle would meet the singularity
-    is_upper = statistic > (total := float(weights.sum()))
+    is_upper = statistic > (total := float(weights @ counts))
     if df is None:
         variable = _Difference(weights, counts, statistic)
         lowest = -(len(weights) + 2) / statistic
@@ -84,6 +89,19 @@ def mixture_tail(statistic: float, weights: Array, df: float | None = None) -> f
             break
     integral = math.exp(peak) * min(attempts)[1]
     return integral if is_upper else 1 + integral
+
+
+def _signed(weights: Array, removed: Array) -> tuple[Array, Array]:
+    """All the weights, with counts of 1 and -1.
+
+    The largest weight bounds the saddle point only if nothing cancels it. So leading pairs that all but
+    cancel are dropped, and the rest are scaled to keep the mean.
+    """
+    mean, weights, removed = weights.sum() - removed.sum(), -np.sort(-weights), -np.sort(-removed)
+    pairs = np.cumprod(removed > (1 - _CANCELLING) * weights[: len(removed)]).sum()
+    counts = np.repeat([1.0, -1.0], [len(weights) - pairs, len(removed) - pairs])
+    weights = np.append(weights[pairs:], removed[pairs:])
+    return weights * (mean / (weights @ counts)), counts
 
 
 def _unit_saddles(statistic: float, count: float, df: float | None) -> tuple[float, float]:
