@@ -25,11 +25,12 @@ class TiltedLikelihood(MarginalLikelihood):
         count, (slope, curvature) = self.penalties.count, self._log_tilt
         move = x[count:] - self._centre
         log_tilt = float(move @ (slope + curvature @ move / 2))
-        level = self._level(np.concatenate([x[:count] - log_tilt, [-log_tilt], x[count:]]))
-        return level and self._restored(level, x, math.exp(log_tilt), slope + curvature @ move)
+        # The free penalties, then the fixed ones together, then the family's parameters.
+        untilted = self._untilted(np.concatenate([x[:count] - log_tilt, [-log_tilt], x[count:]]))
+        return untilted and self._restored(untilted, x, math.exp(log_tilt), slope + curvature @ move)
 
     @property
-    def _moves(self) -> Sensitivity:
+    def _sensitivity(self) -> Sensitivity:
         assert self.point.sensitivity
         return self.point.sensitivity
 
@@ -37,13 +38,13 @@ class TiltedLikelihood(MarginalLikelihood):
     def _log_tilt(self) -> tuple[Array, Array]:
         """The gradient and Hessian of the log of the loss. They fade to nothing in a perfect fit."""
         loss = self.point.loss + 1e10 * self.floor
-        slope = self._moves.gradient / loss
-        return slope, self._moves.hessian / loss - np.outer(slope, slope)
+        slope = self._sensitivity.gradient / loss
+        return slope, self._sensitivity.hessian / loss - np.outer(slope, slope)
 
     @cached_property
-    def _level(self) -> MarginalLikelihood:
+    def _untilted(self) -> MarginalLikelihood:
         """The criterion without the tilt. Fixed penalties move in it, so they too get a parameter."""
-        point, moves, penalties = self.point, self._moves, self.penalties
+        point, moves, penalties = self.point, self._sensitivity, self.penalties
         gradient, hessian = self._divided(point.loss, moves.gradient, moves.hessian)
         trace_gradient, trace_hessian = self._divided(moves.trace, moves.trace_gradient, moves.trace_hessian)
         mixed = moves.mixed - np.outer(self._log_tilt[0], point.gradient)
@@ -51,18 +52,17 @@ class TiltedLikelihood(MarginalLikelihood):
         strengths = np.vstack([penalties.strengths, penalties.fixed])
         penalties = replace(penalties, strengths=strengths, fixed=np.zeros_like(penalties.fixed))
         point = replace(point, sensitivity=moves)
-        return MarginalLikelihood(self.criterion, penalties, point, self._level_saturated())
+        return MarginalLikelihood(self.criterion, penalties, point, self._untilted_saturated())
 
     def _divided(self, value: float, gradient: Array, hessian: Array) -> tuple[Array, Array]:
         """The derivatives of a function of the family's parameters, once it is divided by the tilt."""
         slope, curvature = self._log_tilt
         cross = np.outer(slope, gradient)
-        return gradient - slope * value, hessian - cross - cross.T + (
-            np.outer(slope, slope) - curvature
-        ) * value
+        hessian = hessian - cross - cross.T + (np.outer(slope, slope) - curvature) * value
+        return gradient - slope * value, hessian
 
-    def _level_saturated(self) -> Saturated:
-        """The saturated likelihood as a function of the family's parameters and the level log scale."""
+    def _untilted_saturated(self) -> Saturated:
+        """The saturated likelihood as a function of the family's parameters and the untilted log scale."""
         saturated, (slope, curvature) = self.saturated, self._log_tilt
         chain = np.eye(len(slope) + 1)
         chain[:-1, -1] = slope
@@ -70,18 +70,19 @@ class TiltedLikelihood(MarginalLikelihood):
         hessian[:-1, :-1] += saturated.gradient[-1] * curvature
         return replace(saturated, gradient=chain @ saturated.gradient, hessian=hessian)
 
-    def _restored(self, level: Evaluation, x: Array, tilt: float, slope: Array) -> Evaluation:
+    def _restored(self, untilted: Evaluation, x: Array, tilt: float, slope: Array) -> Evaluation:
         """The evaluation in the true parameters `x`, where the log of the `tilt` has this `slope`."""
-        count, solution = self.penalties.count, level.solution
-        chain = np.delete(np.eye(len(level.x)), count, axis=0)
+        count, solution = self.penalties.count, untilted.solution
+        # The derivatives of the untilted parameters, in columns, by the true ones, in rows.
+        chain = np.delete(np.eye(len(untilted.x)), count, axis=0)
         chain[count:, : count + 1] = -slope[:, None]
-        hessian = chain @ level.hessian @ chain.T
-        hessian[count:, count:] -= level.gradient[: count + 1].sum() * self._log_tilt[1]
-        assert level.scale_curvature is not None
-        scale_curvature = np.append(chain @ level.scale_curvature[:-1], level.scale_curvature[-1])
+        hessian = chain @ untilted.hessian @ chain.T
+        hessian[count:, count:] -= untilted.gradient[: count + 1].sum() * self._log_tilt[1]
+        assert untilted.scale_curvature is not None
+        scale_curvature = np.append(chain @ untilted.scale_curvature[:-1], untilted.scale_curvature[-1])
         scale_curvature[count:-1] -= slope * scale_curvature[-1]
         inverse = solution.inverse.scaled(1 / tilt)
-        traced = inverse if level.traced is solution.inverse else level.traced.scaled(1 / tilt)
+        traced = inverse if untilted.traced is solution.inverse else untilted.traced.scaled(1 / tilt)
         solution = replace(
             solution,
             x=x,
@@ -92,7 +93,7 @@ class TiltedLikelihood(MarginalLikelihood):
             pulls=chain @ solution.pulls * tilt,
             jacobian=chain @ solution.jacobian,
         )
-        gradient = chain @ level.gradient
+        gradient = chain @ untilted.gradient
         return Evaluation(
-            x, level.value, gradient, hessian, solution, traced, level.scale * tilt, scale_curvature
+            x, untilted.value, gradient, hessian, solution, traced, untilted.scale * tilt, scale_curvature
         )

@@ -10,9 +10,10 @@ from gamlab.errors import GamlabError
 from gamlab.inference import hypotheses
 from gamlab.inference.basis_checks import BasisCheck, basis_checks
 from gamlab.inference.components import VarianceComponent, variance_components
-from gamlab.inference.concurvity import Concurvity, overall_concurvity, pairwise_concurvity
+from gamlab.inference.concurvity import overall_concurvity, pairwise_concurvity
 from gamlab.inference.inflation import Inflation, variance_inflation
 from gamlab.inference.influence import influence
+from gamlab.inference.shares import Concurvity
 from gamlab.inference.smooth_tests import smooth_tests
 from gamlab.inference.wald import TermTest, parametric_test
 from gamlab.report.summary import Summary
