@@ -46,10 +46,10 @@ def build_design(
     design = with_tail(Design(tuple(predictors)))
     if design.head > MAX_COEFFICIENTS:
         raise FormulaError(
-            f"The model has {design.head:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}. The random "
-            f"effects of one factor do not count, up to {MAX_LEVEL_WIDTH} for each level, "
-            f"{MAX_TAIL_COEFFICIENTS:,} in all, and {MAX_BORDER:,} when multiplied by the others. "
-            "Lower k, or drop terms."
+            f"The model has {design.head:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}. Lower k, or "
+            "drop terms. Beside an intercept or any other term, the random effects of one factor do not "
+            f"count, up to {MAX_LEVEL_WIDTH} for each level, {MAX_TAIL_COEFFICIENTS:,} in all, and "
+            f"{MAX_BORDER:,} when multiplied by the other coefficients."
         )
     return design
 

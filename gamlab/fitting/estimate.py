@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from numpy.linalg import LinAlgError
 
 from gamlab.blocks.survey import Survey
 from gamlab.design.build import build_design
+from gamlab.design.design import Design
+from gamlab.design.limits import MAX_COEFFICIENTS
 from gamlab.design.variables import Training
 from gamlab.errors import ConvergenceWarning, DataError, GamlabError, SeparationWarning, warn
+from gamlab.fitting.coordinates import SmoothingParameters
 from gamlab.fitting.fitted import FittedModel, RowCounts
 from gamlab.fitting.penalized import Estimates, PenalizedFit
 from gamlab.fitting.separation import leading_terms, separated_terms
@@ -40,6 +44,7 @@ def fit_model(training: Training, settings: Settings) -> FittedModel:
             )
         survey = Survey(frames)
         design = build_design(spec, training.variables, survey, knots=settings.knots, select=settings.select)
+        design = _with_penalized_tail(design, settings)
         figures: dict[str, Any] = {}
         try:
             if is_backfitted:
@@ -60,6 +65,16 @@ def fit_model(training: Training, settings: Settings) -> FittedModel:
     counts = RowCounts(training.rows, training.dropped_missing, training.dropped_zero_weight)
     design, fit, rows = estimates
     return FittedModel(spec, training.variables, settings, design, fit, counts, rows, figures)
+
+
+def _with_penalized_tail(design: Design, settings: Settings) -> Design:
+    """The design, without its tail if ``sp`` takes a penalty from that and the whole can be held."""
+    if settings.sp is None or not design.tail or design.size > MAX_COEFFICIENTS:
+        return design
+    smoothing = SmoothingParameters.of(design, settings.sp)
+    pairs = zip(design.smooth, smoothing.owners, strict=True)
+    in_tail = [owner for effect, owners in pairs if effect.columns.start >= design.head for owner in owners]
+    return design if smoothing.values[in_tail].all() else replace(design, tail=())
 
 
 def _warn_of_trouble(estimates: Estimates, separated: tuple[str, ...], settings: Settings, rows: int) -> None:

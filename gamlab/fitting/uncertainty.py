@@ -9,6 +9,7 @@ from gamlab.arrays import Array
 from gamlab.fitting.criteria import Evaluation, add_to_diagonal
 from gamlab.fitting.newton import FLAT
 from gamlab.fitting.penalties import Penalty
+from gamlab.fitting.stepping import LEVEL_CURVATURE
 from gamlab.fitting.traces import sandwiched
 from gamlab.linalg import QR_BLOCK, BlockDiagonal, Bordered, Covariance, Substitution, eigen
 
@@ -16,6 +17,8 @@ from gamlab.linalg import QR_BLOCK, BlockDiagonal, Bordered, Covariance, Substit
 _PRIOR_PRECISION = 0.1
 #: The value that reproduces its AIC for families with several predictors.
 _JOINT_PRIOR_PRECISION = 0.02
+#: Along a ridge, the curvature is below this share of what its parameters have separately.
+_RIDGE = 1e-4
 
 
 def degrees_of_freedom(inverse: Covariance, penalty: Penalty) -> tuple[Array, Array]:
@@ -51,7 +54,7 @@ def corrected_covariance(
 ) -> Covariance:
     """The covariance that allows for estimated smoothing parameters (Wood, Pya and Säfken, 2016)."""
     solution = at.solution
-    values, vectors = eigen(curvature)
+    values, vectors = _off_ridges(curvature)
     precise = values > FLAT / 10
     first_order = solution.jacobian.T @ (vectors[: len(at.x), precise] / np.sqrt(values[precise]))
     prior = _PRIOR_PRECISION if predictors == 1 else _JOINT_PRIOR_PRECISION
@@ -60,6 +63,17 @@ def corrected_covariance(
         scale
     )
     return Covariance(np.hstack([widened.root, first_order]), widened.tail)
+
+
+def _off_ridges(curvature: Array) -> tuple[Array, Array]:
+    """The eigenvalues and eigenvectors, less those along which parameters only stand in for each other.
+
+    Two terms that hold the same random effect make such a ridge. The fit is the same all along it.
+    """
+    values, vectors = eigen(curvature)
+    separate = curvature.diagonal() @ vectors**2
+    kept = (separate < LEVEL_CURVATURE) | (np.abs(values) > _RIDGE * separate)
+    return values[kept], vectors[:, kept]
 
 
 def trace_of_product(covariance: Covariance, gram: Bordered) -> float:

@@ -157,3 +157,19 @@ def test_the_path_of_the_search_does_not_rest_on_rounding(terms, select):
     )
     assert first.fitted.fit.history == approx(second.fitted.fit.history, rel=1e-7)
     assert first.aic == approx(second.aic, abs=1e-4)
+
+
+@pytest.mark.parametrize("levels", [150, 10], ids=["dense", "tail"])
+def test_a_random_effect_held_twice_costs_no_more_in_the_aic(levels, monkeypatch):
+    monkeypatch.setattr(tails, "TAIL_LEVELS", levels)
+    data, formula = simulate(5, "gaussian", 400), "y ~ s(x) + s(c, id, bs='fs', k=4)"
+    once, twice = gamlab.gam(formula, data), gamlab.gam(f"{formula} + s(id, bs='re')", data)
+    assert twice.llf == approx(once.llf, abs=1e-3)
+    assert twice.aic == approx(once.aic, abs=1)
+
+
+def test_a_factor_of_many_levels_can_lose_its_penalty(monkeypatch):
+    monkeypatch.setattr(tails, "TAIL_LEVELS", 10)
+    data = simulate(5, "gaussian", 400)
+    unpenalized = gamlab.gam("y ~ x + s(id, bs='re')", data, sp=0)
+    assert unpenalized.deviance == approx(gamlab.gam("y ~ x + id", data).deviance)
