@@ -16,6 +16,8 @@ from gamlab.inference.glimpse import glimpse
 
 _NEIGHBOURS = 3
 _LEVEL = 0.05
+#: With a smaller share of neighbours tied, nearly all ties are pairs, whose order hardly matters.
+_MANY_TIES = 0.1
 #: The shares of its coefficients from which a term's edf presses on its basis, and is near its limit.
 _PRESSING, _NEAR_LIMIT = 0.6, 0.9
 
@@ -59,10 +61,20 @@ def _k_index(residuals: Array, columns: list[Array], is_tensor: bool) -> tuple[f
     """The variance between neighbouring residuals over their mean square, and the chance of one so low."""
     if not columns or len(residuals) <= _NEIGHBOURS or not np.ptp(residuals):
         return math.nan, math.nan
-    first, second = _neighbours(np.column_stack(columns), is_tensor)
-    local = np.mean((residuals[first] - residuals[second]) ** 2) / 2
-    score = (local / residuals.var(ddof=1) - 1) / math.sqrt(_permutation_variance(residuals, first, second))
-    return float(local / np.mean(residuals**2)), float(special.ndtr(score))
+    points = np.column_stack(columns)
+    first, second = _neighbours(points, is_tensor)
+    index = _local_variance(residuals, first, second) / np.mean(residuals**2)
+    # The index takes ties in the order of the rows, as mgcv's does. A test must not, as they may be sorted.
+    if (points[first] == points[second]).all(axis=1).mean() > _MANY_TIES:
+        shuffled = np.random.RandomState(0).permutation(len(points))
+        first, second = (shuffled[rows] for rows in _neighbours(points[shuffled], is_tensor))
+    ratio = _local_variance(residuals, first, second) / residuals.var(ddof=1)
+    score = (ratio - 1) / math.sqrt(_permutation_variance(residuals, first, second))
+    return float(index), float(special.ndtr(score))
+
+
+def _local_variance(values: Array, first: Array, second: Array) -> float:
+    return float(np.mean((values[first] - values[second]) ** 2)) / 2
 
 
 def _neighbours(points: Array, is_tensor: bool) -> tuple[Array, Array]:

@@ -50,11 +50,6 @@ def envelope(fit: Fit, outcome: Outcome, kind: str, alpha: float, rng: np.random
 
 
 def working_residuals(fit: Fit, outcome: Outcome, predictor: int) -> Array:
-    """The step in one predictor that each row asks for."""
-    family = fit.family
-    if "working" in family.residual_kinds:
-        return family.residuals(*outcome, "working")
-    return (
-        -family.derivatives(*outcome).gradient[predictor]
-        / family.scoring_weights(*outcome)[predictor, predictor]
-    )
+    """The step in one predictor that each row asks for, by Fisher's scoring, so that they average zero."""
+    gradient, weights = fit.family.derivatives(*outcome).gradient, fit.family.scoring_weights(*outcome)
+    return -gradient[predictor] / weights[predictor, predictor]

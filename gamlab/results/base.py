@@ -242,7 +242,7 @@ class Estimates:
 
     @property
     def resid_working(self) -> pd.Series:
-        """The response residuals on the scale of the linear predictor."""
+        """Each row's Newton step in the predictor, as in mgcv: (y - mu) / mu' for a canonical link."""
         return self._residuals("working")
 
     def _residuals(self, kind: str) -> pd.Series:

@@ -298,3 +298,13 @@ def test_anova_refuses_bad_arguments_and_tests_no_step_without_degrees_of_freedo
     ]:
         with pytest.raises(gamlab.GamlabError, match=message):
             gamlab.anova(*arguments, test=test)
+
+
+@pytest.mark.parametrize("term", ["s(x)", "te(x, z)"])
+def test_rows_sorted_by_the_response_raise_no_alarm(term):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(
+        {"x": rng.integers(12, size=900), "z": rng.integers(6, size=900), "y": rng.normal(size=900)}
+    )
+    found = gamlab.gam(f"y ~ {term}", data.sort_values("y")).check().iloc[0]
+    assert found["p_value"] > 0.01
