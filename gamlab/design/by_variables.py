@@ -74,7 +74,7 @@ def warn_of_missing_main_effects(predictor: PredictorSpec, variables: Mapping[st
     names += [name for smooth in predictor.smooths for name in smooth.variables]
     covered = {source for name in names if variables[name].levels for source in variables[name].sources}
     for spec in predictor.smooths:
-        if spec.by is None or not is_ordinary(spec) or spec.options.get("pc") is not None:
+        if spec.by is None or spec.is_local or not is_ordinary(spec) or spec.options.get("pc") is not None:
             continue
         by = variables[spec.by]
         if by.levels is not None and covered.isdisjoint(by.sources):

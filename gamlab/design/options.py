@@ -167,9 +167,8 @@ def basis_class(spec: SmoothSpec, name: Any, option: str = "bs") -> type[Penaliz
             spec, f'"{name}" cannot be part of another basis. Use s(..., bs="{name}") or by=.', option
         )
     if name in _OTHER_MGCV_BASES:
-        raise refuse(
-            spec, f'mgcv\'s basis "{name}" is not supported. Choose from {", ".join(BASES)}.', option
-        )
+        choices = ", ".join([*BASES, *FACTOR_BASES])
+        raise refuse(spec, f'mgcv\'s basis "{name}" is not supported. Choose from {choices}.', option)
     raise refuse(spec, f"there is no basis {name!r}. {_suggest(str(name), [*BASES, *FACTOR_BASES])}", option)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -67,6 +68,8 @@ def as_family(spec: object) -> Family:
         return _build(spec, [], {})
     if (kind := _statsmodels_class(spec if isinstance(spec, type) else type(spec))) is not None:
         return _from_statsmodels(kind, spec() if isinstance(spec, type) else spec)
+    if isinstance(spec, Mapping) or hasattr(spec, "columns"):
+        raise GamlabError("The data stand in the family's place. The order is gam(formula, data, family).")
     raise GamlabError(
         f'family must be text such as "poisson", a gamlab family or a statsmodels family, not {spec!r}.'
     )

@@ -91,6 +91,7 @@ def test_spellings(spec, expected):
         ("nb(1/0)", "Cannot read"),
         ("nb(" + "1/" * 490 + "0)", "Cannot read"),
         (None, "must be text"),
+        ({"x": [1, 2]}, "gam.formula, data, family"),
         (sm.Binomial(sm.links.LogLog()), "no link 'loglog'"),
     ],
 )
