@@ -35,6 +35,10 @@ class Basis(ABC):
         """
         return None
 
+    def taylor(self) -> Array:
+        """If it has `breaks`, those cubics about the start of each piece, of shape (pieces, 4, size)."""
+        raise NotImplementedError
+
 
 class BasisError(GamlabError):
     """A basis cannot be built as asked. The term adds its label, and a caret under `option`."""

@@ -58,6 +58,16 @@ class Pieces:
         above = [span[1]] if span[1] > self.knots[-1] else []
         return np.concatenate([below, self.knots, above])
 
+    def between_breaks(self, span: tuple[float, float] | None) -> Array:
+        """The Taylor coefficients about the start of each piece between the `breaks`."""
+        low, high = span or self.knots[[0, -1]]
+        taylor = self.taylor[: len(self.knots) + (high > self.knots[-1])]
+        if low >= self.knots[0]:
+            return taylor[1:]
+        taylor = taylor.copy()
+        taylor[0, 0] += (low - self.knots[0]) * taylor[0, 1]  # the tail is a line
+        return taylor
+
 
 @dataclass(frozen=True, eq=False)
 class PiecewiseBasis(PenalizedBasis):
@@ -89,6 +99,9 @@ class PiecewiseBasis(PenalizedBasis):
     @property
     def breaks(self) -> Array | None:
         return self.pieces.breaks(self.span)
+
+    def taylor(self) -> Array:
+        return self.pieces.between_breaks(self.span)
 
     def penalties(self) -> tuple[Array, ...]:
         return self.roughness

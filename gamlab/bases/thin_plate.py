@@ -105,6 +105,9 @@ class ThinPlate(PenalizedBasis):
     def breaks(self) -> Array | None:
         return self._pieces.breaks(self.span) if self.knots.ndim == 1 else None
 
+    def taylor(self) -> Array:
+        return self._pieces.between_breaks(self.span)
+
     def rows(self, x: Array) -> Array:
         if self.knots.ndim == 1:
             return self._pieces.rows(x)

@@ -13,7 +13,8 @@ from gamlab.bases.base import Basis
 RUN = 4
 
 _NODES = np.linspace(0, 1, RUN)
-_INTERPOLATE = np.linalg.inv(np.vander(_NODES, increasing=True))
+_POWERS = np.vander(_NODES, increasing=True)
+_INTERPOLATE = np.linalg.inv(_POWERS)
 _BUCKETS_PER_PIECE = 8
 _FEWEST_BUCKETS = 1024
 
@@ -44,21 +45,19 @@ class CubicTable:
 
 def tabulate(basis: Basis, breaks: Array) -> CubicTable:
     """Tabulate a basis: through B-splines if it has about one function for each piece, or else directly."""
-    pieces, lengths = len(breaks) - 1, np.diff(breaks)
-    nodes = breaks[:-1, None] + lengths[:, None] * _NODES
-    nodes[:, -1] = breaks[1:]
-    values = basis.rows(nodes.ravel()).reshape(pieces, RUN, basis.size)
+    taylor, pieces = basis.taylor(), len(breaks) - 1
     first, transform = np.zeros(pieces, dtype=np.int32), np.eye(basis.size)
     if basis.size > RUN and pieces < 2 * basis.size:
-        first = np.arange(pieces, dtype=np.int32)
-        splines = _local_splines(breaks, nodes)
-        transform, values = _spline_coefficients(splines, values), splines
-    entries = values.shape[2]
-    to_powers = _INTERPOLATE / np.stack([lengths**power for power in range(RUN)], axis=1)[:, :, None]
+        lengths = np.diff(breaks)[:, None]
+        splines = _local_splines(breaks, breaks[:-1, None] + lengths * _NODES)
+        stretch = (lengths ** np.arange(RUN))[:, :, None]
+        transform = _spline_coefficients(splines, _POWERS @ (taylor * stretch))
+        first, taylor = np.arange(pieces, dtype=np.int32), _INTERPOLATE @ splines / stretch
+    entries = taylor.shape[2]
     cubics = np.zeros((pieces, run_count(entries), RUN, RUN))
     for run in range(run_count(entries)):
-        own = values[:, :, RUN * run : RUN * (run + 1)]
-        np.matmul(to_powers, own, out=cubics[:, run, :, : own.shape[2]])
+        own = taylor[:, :, RUN * run : RUN * (run + 1)]
+        cubics[:, run, :, : own.shape[2]] = own
     return CubicTable(np.array(breaks, dtype=float), _buckets(breaks), first, cubics, entries, transform)
 
 

@@ -24,7 +24,7 @@ FAR = 500.0
 #: After this many steps, the curvature that the local criterion lacks is worth its passes.
 PATIENCE = 6
 #: With fewer rows for each coefficient, the whole Hessian at the optimum is always worth them.
-EXACT_CURVATURE_ROWS = 200
+EXACT_CURVATURE_ROWS = 25
 #: A longer step in a family's parameter shows it levelling off, as theta does for Poisson counts.
 STRIDE = 0.5
 MAX_RIVALS = 10

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import CubicSpline, PPoly
 
 from gamlab.bases import BASES, BasisOptions, PenalizedBasis, register_basis
 from gamlab.data.sample import Sample
@@ -48,6 +48,9 @@ def test_the_breaks_describe_a_cubic_spline_over_the_data(name):
     points = np.union1d(breaks, (breaks[[0, -2]] + breaks[[1, -1]]) / 2)
     between = np.linspace(X.min(), X.max(), 501)
     assert_allclose(CubicSpline(points, basis.rows(points))(between), basis.rows(between), atol=1e-8)
+    assert_allclose(
+        PPoly(basis.taylor().swapaxes(0, 1)[::-1], breaks)(between), basis.rows(between), atol=1e-8
+    )
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -24,6 +24,7 @@ FORMULAS = [
     "y ~ f + s(x, by=f) + s(z, by=u) + s(v, by=ordered(f)) + te(c, t, by=f)",
     "y ~ s(x, id, bs='fs', k=5) + s(z, f, bs='sz', k=5) + s(f, g, bs='re')",
     "y ~ s(id, bs='re') + s(x) + s(many, u, bs='re')",
+    "y ~ s(x, xt=list(max.knots=15)) + s(z, xt=list(max.knots=100))",
     "y ~ s(many, u, bs='re') + s(x) + s(many, bs='re')",
     "y ~ f + s(x, many, bs='fs', k=4, by=u)",
     ["y ~ f + s(x) + s(many, bs='re')", "~ u + s(z, bs='cr')"],
