@@ -88,9 +88,9 @@ class Density:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the density on the axes `ax`, or on new ones, and return the figure."""
-        from gamlab.figures import new_figure
+        from gamlab.smoothers.axes import given_or_new
 
-        ax = ax or new_figure().subplots()
+        ax = given_or_new(ax)
         ax.plot(*self.shape.outline(), label=self.method)
         ax.set_xlabel(self.name, parse_math=False)
         ax.set_ylabel("density")

@@ -1,6 +1,7 @@
 """Users' vectors and tables as float arrays."""
 
 from collections.abc import Callable
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,25 @@ def refuse_rows(is_bad: Array, fault: str) -> None:
     if is_bad.any():
         rows = np.unique(np.nonzero(is_bad)[0])
         raise DataError(f"{fault} in {len(rows)} rows, first at position {rows[0]}. Mend or drop them.")
+
+
+def refuse_reordered(**arguments: Any) -> None:
+    """Rows are paired by position, which is likely a mistake if their labels differ only in order."""
+    labels = {name: one.index for name, one in arguments.items() if isinstance(one, pd.Series | pd.DataFrame)}
+    for (first, left), (second, right) in combinations(labels.items(), 2):
+        if not left.equals(right) and left.isin(right).all() and right.isin(left).all():
+            raise DataError(
+                f"{first} and {second} have the same index in different orders. Match their rows by label "
+                f"with {second}.reindex({first}.index), or by position with {second}.to_numpy()."
+            )
+
+
+def as_frame(columns: dict[Any, Any]) -> pd.DataFrame:
+    """A dict's values side by side. A lone number is one row."""
+    try:
+        return pd.DataFrame({name: [one] if np.ndim(one) == 0 else one for name, one in columns.items()})
+    except ValueError:
+        raise DataError("A dict of new values must hold vectors that are equally long.") from None
 
 
 def column_names(values: Any, default: str, count: int = 1) -> tuple[str, ...]:

@@ -61,12 +61,18 @@ class LocalSmoother(Smoother):
         rows = np.median(layout.windows.moments(self.sites.counts.astype(float))[0])
         needed = 2 + comb(variables + layout.rule.degree, variables)
         # Five points along each variable are the fewest that can show a bend.
-        if rows < needed or self.sites.rows < 5**variables:
-            warn(
-                f"With {variables} variables and {self.sites.rows} rows, the neighbourhoods "
-                f"of {self.method} are too empty (a typical one weighs as much as {rows:.1f} rows). "
-                "Widen them, smooth over fewer variables, or add separate terms."
+        if self.sites.rows < 5**variables:
+            cause = f"to show a bend, which takes {5**variables:,} rows. Smooth over fewer variables"
+        elif rows < needed:
+            cause = (
+                f"(a typical one weighs as much as {rows:.1f} rows). Widen them, smooth over fewer variables"
             )
+        else:
+            return
+        warn(
+            f"With {variables} variables and {self.sites.rows} rows, the neighbourhoods "
+            f"of {self.method} are too empty {cause}, or add separate terms."
+        )
 
 
 class Kernel(LocalSmoother):

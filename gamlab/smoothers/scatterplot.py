@@ -9,7 +9,14 @@ import pandas as pd
 from gamlab.arrays import Array
 from gamlab.errors import DataError, ExtrapolationWarning, GamlabError, warn
 from gamlab.smoothers.base import Curve
-from gamlab.smoothers.inputs import column_names, numbers, on_complete_rows, refuse_rows
+from gamlab.smoothers.inputs import (
+    as_frame,
+    column_names,
+    numbers,
+    on_complete_rows,
+    refuse_reordered,
+    refuse_rows,
+)
 from gamlab.smoothers.registry import make_smoother
 from gamlab.threads import single_blas
 
@@ -55,7 +62,7 @@ class Smooth:
         ndarray
             One value for each row; NaN for an incomplete one. Rows beyond the data give a warning.
         """
-        x = pd.DataFrame(x) if isinstance(x, dict) else x
+        x = as_frame(x) if isinstance(x, dict) else x
         if hasattr(x, "columns") and self.names != column_names(None, "x", len(self.names)):
             columns = {str(column): column for column in x.columns}
             if absent := [name for name in self.names if name not in columns]:
@@ -85,11 +92,11 @@ class Smooth:
         -------
         matplotlib.figure.Figure
         """
-        from gamlab.figures import new_figure
+        from gamlab.smoothers.axes import given_or_new
 
         if len(self.names) > 2:
             raise GamlabError("A smooth of more than two variables cannot be drawn. Predict along a slice.")
-        ax = ax or new_figure().subplots()
+        ax = given_or_new(ax)
         ax.scatter(*self.sample.T[:2], s=8, color="0.65", linewidths=0)
         if len(self.names) == 1:
             grid = np.linspace(self.limits[0, 0], self.limits[1, 0], 500)
@@ -132,6 +139,7 @@ def smooth(x: Any, y: Any, method: str = "spline", weights: Any = None, **option
         raise DataError(
             f"x, y and weights must be equally long, not {len(points)}, {len(response)}, {len(prior)}."
         )
+    refuse_reordered(x=x, y=y, weights=weights)
     refuse_rows(prior < 0, "The weights are negative")
     used = (prior > 0) & ~np.isnan(response) & ~np.isnan(points).any(axis=1)
     if used.sum() < 2:

@@ -29,7 +29,8 @@ def check_model(training: Training, settings: Settings) -> None:
         )
     elif not isinstance(training.frames, LocalPartitions):
         message = (
-            f"backfitting needs all rows in memory, so call compute() on a Dask frame first. Or: {remedy}"
+            f"backfitting needs all rows in memory, and these are in a Dask frame. {remedy} "
+            "Or call compute() on the frame first."
         )
     else:
         return
