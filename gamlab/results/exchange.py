@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,9 @@ from gamlab.results.base import Estimates
 if TYPE_CHECKING:
     from gamlab.report.bridge.comparison import Comparison
     from gamlab.results import GAMResults
+
+#: The system counts a wait in milliseconds, in 32 bits.
+_LONGEST_TIMEOUT = 2_000_000
 
 
 class Exchange(Estimates):
@@ -73,6 +77,10 @@ class Exchange(Estimates):
         """
         from gamlab.report.bridge.comparison import compare
 
+        if not (timeout is None or (isinstance(timeout, Real) and 0 < timeout <= _LONGEST_TIMEOUT)):
+            raise GamlabError(
+                f"timeout= is a number of seconds up to {_LONGEST_TIMEOUT:,}, or None, not {timeout!r}."
+            )
         return compare(self.fitted, timeout)
 
 

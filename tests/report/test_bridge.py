@@ -199,3 +199,9 @@ def test_failures_of_r_are_reported(script, message, monkeypatch, tmp_path):
     monkeypatch.setenv("RSCRIPT", str(tmp_path / "Rscript"))
     with pytest.raises(gamlab.GamlabError, match=message):
         fitted("nb").compare_mgcv(timeout=0.5 if "sleep" in script else None)
+
+
+@pytest.mark.parametrize("timeout", ["5", 0, float("nan"), float("inf")])
+def test_a_timeout_is_a_number_of_seconds(timeout):
+    with pytest.raises(gamlab.GamlabError, match="number of seconds"):
+        fitted("nb").compare_mgcv(timeout=timeout)
