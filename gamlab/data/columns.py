@@ -72,8 +72,8 @@ class Column:
             unseen = labels.levels[len(known) :]
             if unseen and self.kind == "bool":
                 raise DataError(f"it held booleans in training, but holds {listing(unseen)}")
-            # An unseen level has no rank.
-            return Labels(labels.codes, labels.levels, declared=True, ordered=self.ordered and not unseen)
+            ordered = self.ordered and not unseen  # An unseen level has no rank.
+            return Labels(labels.codes, labels.levels, declared=self.kind != "bool", ordered=ordered)
         if not isinstance(values, Labels):
             return values
         if not any(isinstance(level, str) for level in values.levels):

@@ -87,13 +87,19 @@ def beside(argument: str, array: Any, table: Table, size: int) -> Any:
         )
     if isinstance(array, pd.DataFrame):
         array = array.iloc[:, 0]
-    is_labelled = isinstance(array, pd.Series) and isinstance(table, pd.DataFrame)
-    if is_labelled and not array.index.equals(table.index):
+    if isinstance(array, pd.Series) and _labels_differ(array, table):
         raise DataError(
             f"{argument}= is a Series whose index differs from the data's. Match its rows by label with "
             ".reindex(data.index), or by position with .to_numpy()."
         )
     return array
+
+
+def _labels_differ(series: pd.Series, table: Table) -> bool:
+    """Whether the table has an index, its own or that of Series in a dict, and the series has another."""
+    holders = table.values() if isinstance(table, Mapping) else [table]
+    indexes = [one.index for one in holders if isinstance(one, pd.DataFrame | pd.Series)]
+    return bool(indexes) and not any(map(series.index.equals, indexes))
 
 
 def not_a_column(argument: str) -> DataError:

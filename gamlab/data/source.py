@@ -154,9 +154,8 @@ def _read_series(series: pd.Series) -> tuple[Values, str]:
         categories = series.array
         labels = Labels(categories.codes.astype(np.intp), (), declared=True, ordered=bool(categories.ordered))
         return labels.renamed(plain_levels(categories.categories.tolist())), "factor"
-    if isinstance(
-        series.dtype, pd.StringDtype
-    ):  # The commonest case, without the cost of an index of levels.
+    # The commonest case, without the cost of an index of levels.
+    if isinstance(series.dtype, pd.StringDtype):
         codes, texts = series.array.factorize()
         return Labels(codes, plain_levels(texts.tolist())), "factor"
     content = pd.api.types.infer_dtype(series.dropna() if series.dtype == object else series)

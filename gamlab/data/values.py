@@ -24,7 +24,8 @@ MAX_LEVELS = 20000
 class Labels:
     """Text, categories or booleans, as codes into `levels`, with -1 for a missing value.
 
-    `declared` says that the levels stand in an order that someone chose, not in order of appearance.
+    `declared` marks what R calls a factor: its levels stand in a chosen order. Plain text and booleans have
+    theirs sorted later.
     """
 
     codes: Array
@@ -46,7 +47,7 @@ class Labels:
     @classmethod
     def of_booleans(cls, truth: Array, missing: Array | None = None) -> Labels:
         codes = truth.astype(np.intp)
-        return cls(codes if missing is None else np.where(missing, -1, codes), (False, True), declared=True)
+        return cls(codes if missing is None else np.where(missing, -1, codes), (False, True))
 
     def __len__(self) -> int:
         return len(self.codes)

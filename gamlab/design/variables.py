@@ -233,10 +233,9 @@ def _describe(
             (column.name,),
             column.levels,
             column.ordered,
-            None,
-            contrast,
-            column.minimum,
-            column.maximum,
+            contrast=contrast,
+            minimum=column.minimum,
+            maximum=column.maximum,
         )
     values = evaluated.map(lambda rows: rows.values[name])
     if any(values.gather(lambda part: isinstance(part, Labels) and len(part) > 0)):

@@ -82,10 +82,9 @@ class Family(ABC):
         takes_any_power = set(POWER_LINKS) <= set(self.allowed_links)
         is_power = isinstance(link, str) and link not in LINKS and link_named(link) is not None
         if not (isinstance(link, str) and link in self.allowed_links or takes_any_power and is_power):
-            choices = (
-                ", ".join(map(repr, self.allowed_links))
-                + ", or power() of a positive number" * takes_any_power
-            )
+            choices = ", ".join(map(repr, self.allowed_links))
+            if takes_any_power:
+                choices += ", or power() of a positive number"
             raise GamlabError(f"The {self.name} family has no link {link!r}. Choose from {choices}.")
 
     def _check_number(

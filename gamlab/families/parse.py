@@ -117,12 +117,12 @@ def _constant(node: Node) -> object:
             return value
         case Node("operator", "-", (Node("literal", int() | float() as number),)):
             return -number
-        case Node("operator", "/", (Node("literal", int() as above), Node("literal", int() as below))) if (
-            below
-        ):
-            return above / below
         case Node("operator") if "".join(node.text.split()) == "1/mu^2":
             return "1/mu^2"
+        case Node("operator", "/", operands):
+            above, below = map(_constant, operands)
+            if isinstance(above, int | float) and isinstance(below, int | float) and below:
+                return above / below
         case Node("call", "power", (exponent,)):
             value = _constant(exponent)
             # R reads a negative exponent as zero, which is seldom meant, so that one is left to be refused.

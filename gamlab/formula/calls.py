@@ -76,7 +76,7 @@ def standard_call(function: str, arguments: Sequence[Expression], options: Optio
             given = signature_of(function).bind(*arguments, **options).arguments
             scale = call("^", Expression("constant", 10), given.get("decimals", Expression("constant", 0)))
             return call("/", call("round", call("*", given["x"], scale)), scale)
-        case "as.numeric", [x] if x.calls("as.character") or not x.sources:
+        case "as.numeric", [x] if not x.sources:
             return call("float", x)
         case "poly", [x, *rest] if x.calls("cbind"):
             return call("[polym]", *(call("poly", column, *rest, **options) for column in x.operands))
@@ -84,6 +84,9 @@ def standard_call(function: str, arguments: Sequence[Expression], options: Optio
             return call("[polym]", *(call("poly", column, **options) for column in arguments))
         case "pca", _:
             arguments = [call("cbind", *arguments)]
+        case "interaction", _ if "drop" in options:
+            kept = call("interaction", *arguments, **{key: options[key] for key in options if key != "drop"})
+            return call("factor", kept) if options["drop"].value else kept
         case "interaction", _:
             arguments = [call("factor", argument) for argument in arguments]
     if function in TRANSFORMS:  # A transform has its column, and all else by name.

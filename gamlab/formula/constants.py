@@ -31,14 +31,28 @@ def _checked_length(length: float) -> int:
 
 
 def _sequence(
-    start: float = 1, to: float | None = None, by: float | None = None, length_out: int | None = None
+    start: float | None = None,
+    to: float | None = None,
+    by: float | None = None,
+    length_out: int | None = None,
 ) -> Any:
+    """R's ``seq``."""
     if length_out is not None:
-        steps = np.arange(_checked_length(length_out))
-        return start + steps * (by or 1) if to is None else np.linspace(start, to, len(steps))
-    start, to = (1, start) if to is None else (start, to)
-    by = (1 if to >= start else -1) if by is None else by
-    return start + by * np.arange(_checked_length((to - start) / by + 1 + 1e-10))
+        return _counted_sequence(start, to, by, _checked_length(length_out))
+    if to is None:  # seq(5) counts up to 5, but seq(5, by=-1) starts there.
+        start, to = (1, start) if by is None else (start, 1)
+    first, last = (1 if end is None else end for end in (start, to))
+    by = (1 if last >= first else -1) if by is None else by
+    return first + by * np.arange(_checked_length((last - first) / by + 1 + 1e-10))
+
+
+def _counted_sequence(start: float | None, to: float | None, by: float | None, length: int) -> Any:
+    if start is not None and to is not None:
+        if by is not None:
+            raise ValueError("give at most three of from, to, by and length.out")
+        return np.linspace(start, to, length)
+    steps = np.arange(length) * (1 if by is None else by)
+    return (1 if start is None else start) + steps if to is None else to - steps[::-1]
 
 
 def _range(start: Any, stop: float | None = None, step: float = 1) -> Any:
@@ -51,6 +65,8 @@ def _range(start: Any, stop: float | None = None, step: float = 1) -> Any:
 
 
 def _repeat(x: Any, times: int = 1, *, each: int = 1) -> tuple[Any, ...]:
+    if isinstance(times, tuple):
+        raise ValueError("times is one number. Join several repeats with c()")
     _checked_length(len(combine(x)) * each * max(times, 1))
     return tuple(item for item in combine(x) for _ in range(int(each))) * int(times)
 

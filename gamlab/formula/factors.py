@@ -14,6 +14,7 @@ from gamlab.data.sample import Sample
 from gamlab.data.values import Labels, Level, Tally, Values, listing, plain_levels, positions
 from gamlab.errors import DataError
 from gamlab.formula.constants import NAMED_VALUES, combine
+from gamlab.formula.functions import as_float
 from gamlab.formula.transforms import Constants, whole
 
 
@@ -104,7 +105,7 @@ def factor(
 
 
 def learn_as_numeric(x: Partitions[Values]) -> Constants:
-    if not any(x.gather(lambda values: isinstance(values, Labels) and not values.is_boolean)):
+    if not any(x.gather(lambda values: isinstance(values, Labels) and values.declared)):
         return {"levels": None}
     tally = Tally.over(x)
     # A declared level without rows keeps its number.
@@ -112,9 +113,9 @@ def learn_as_numeric(x: Partitions[Values]) -> Constants:
 
 
 def as_numeric(x: Values, levels: tuple[Level, ...] | None) -> Array:
-    """Numbers as they are, booleans as 0 and 1, and a factor's levels as 1, 2, ..., as in R."""
+    """As in R: a factor's levels as 1, 2, ..., booleans as 0 and 1, and text as the numbers it spells."""
     if levels is None:
-        return x.lookup(x.levels, np.nan, float) if isinstance(x, Labels) else x
+        return as_float(x)
     codes = Labels.of(x).known_codes(levels)
     return np.where(codes < 0, np.nan, codes + 1.0)
 

@@ -107,7 +107,7 @@ def _is_in(x: Any, table: Any) -> Any:
     return _truth(x.lookup([place >= 0 for place in places], False), x)
 
 
-def _as_float(x: Any) -> Any:
+def as_float(x: Any) -> Any:
     """Numbers, read from any labels that spell them."""
     if not isinstance(x, Labels):
         return _numbers(x)
@@ -221,7 +221,7 @@ ROWWISE |= {
     "lfactorial": _numeric(lambda x: special.gammaln(x + 1), 1),
     "sinpi": _numeric(lambda x: np.sin(np.pi * x), 1),
     "cospi": _numeric(lambda x: np.cos(np.pi * x), 1),
-    "float": _as_float,
+    "float": as_float,
     "as.logical": _numeric(lambda x: x != 0, 1),
     "as.character": joining.as_character,
     "paste": joining.paste,

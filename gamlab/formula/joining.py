@@ -19,7 +19,7 @@ MAX_COMBINATIONS = 100_000
 
 
 def interaction(*factors: Labels, sep: str = ".", drop: bool = False) -> Labels:
-    """Every combination of levels, the first varying fastest. Empty ones are dropped later in any case."""
+    """Every combination of levels, the first varying fastest. `standard_call` sees to `drop`."""
     return _combinations(factors[::-1], lambda texts: sep.join(texts[::-1]))
 
 
@@ -44,7 +44,8 @@ def _combinations(factors: tuple[Labels, ...], join: Callable[[tuple[str, ...]],
     if (missing := either(map(missing_rows, factors))) is not None:
         codes[missing] = -1
     names = [join(texts) for texts in product(*(map(_text, factor.levels) for factor in factors))]
-    return Labels(codes, (), declared=all(factor.declared for factor in factors)).renamed(names)
+    declared = all(factor.declared or factor.is_boolean for factor in factors)
+    return Labels(codes, (), declared).renamed(names)
 
 
 def paste(*items: Any, sep: str = " ") -> Any:

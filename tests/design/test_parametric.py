@@ -109,6 +109,28 @@ def test_an_ordered_category_without_rows_keeps_its_rank():
         build("I(a > 'p')", data)[0].variables.evaluate({"a": ["new"]})
 
 
+@pytest.mark.parametrize(
+    ("argument", "expected"),
+    [
+        ("flag", [1, 0, 1]),
+        ("k > 5", [1, 0, 1]),
+        ("factor(flag)", [2, 1, 2]),
+        ("as.factor(k > 5)", [2, 1, 2]),
+        ("as.character(k)", [10, 2, 30]),
+        ("paste0(k, '.5')", [10.5, 2.5, 30.5]),
+        ("ifelse(flag, '1', '0')", [1, 0, 1]),
+        ("interaction(flag, k)", [4, 1, 6]),
+        ("interaction(flag, k, drop=TRUE)", [2, 1, 3]),
+    ],
+)
+def test_as_numeric_tells_factors_from_text_and_booleans(argument, expected):
+    data = pd.DataFrame({"y": [1, 2, 4], "k": [10, 2, 30], "flag": [True, False, True]})
+    right = f"0 + as.numeric({argument})"
+    assert training_matrix(right, data).ravel().tolist() == expected
+    training, terms = build(right, data)
+    assert matrix(terms, training.variables.evaluate(data[2:])[0]).item() == expected[2]
+
+
 def test_an_unseen_value_is_not_taken_for_a_label():
     with pytest.raises(DataError, match="did not see 1"):
         build("factor(k, labels=1:3)")[0].variables.evaluate({"k": [1]})

@@ -92,6 +92,13 @@ def test_bad_rows(data, formula, arguments, message):
         learn_variables(formula, data, **arguments)
 
 
+def test_weights_must_share_the_index_of_series_in_a_dict(data):
+    columns = dict(data.items())
+    assert_array_equal(frame_of("y ~ x", columns, weights=data.w).weights, data.w)
+    with pytest.raises(DataError, match="index differs"):
+        frame_of("y ~ x", columns, weights=data.w[::-1])
+
+
 def test_results_do_not_depend_on_the_parts(data):
     formula = "y ~ poly(x, 3) + ns(z, 3) + g + factor(round(w)) + I(x - median(x)) + pca(x, z) + cut(z, 3)"
     formula += " + interaction(g, round(w / 4)) + paste(z > 5, g) + poly(x, z, degree=2) + I(z / mad(z))"

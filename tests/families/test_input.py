@@ -36,6 +36,7 @@ def prepare(spec, y, levels=None, ordered=False):
         ("inverse.gaussian(link = 1/mu^2)", families.InverseGaussian()),
         ("mgcv::nb(theta=NULL)", families.nb()),
         ("negbin(link=sqrt, 3)", families.negbin(3, "sqrt")),
+        ("negbin(1 / 0.25)", families.negbin(4)),
         ("ocat(R=3L)", families.ocat(R=3)),
         ("scat(theta=c(-5, 1), min.df=2.5)", families.scat((-5, 1), min_df=2.5)),
         ("Tweedie(1.25, power(.5))", families.Tweedie(1.25, "sqrt")),

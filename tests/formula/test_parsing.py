@@ -59,11 +59,23 @@ def test_removal_stays_inside_its_brackets():
             "smooth(x, knots=seq(0, 1, length.out=3), at=seq(1, 5, by=2))",
             {"knots": (0, 0.5, 1), "at": (1, 3, 5)},
         ),
+        (
+            "lo(x, a=seq(to=8, len=2), b=seq(to=8, by=4, len=3), c=seq(3, by=-1), d=seq(2), e=seq(len=2))",
+            {"a": (7, 8), "b": (0, 4, 8), "c": (3, 2, 1), "d": (1, 2), "e": (1, 2)},
+        ),
     ],
 )
 def test_options(call, options):
     (smooth,) = predictor(call, k=np.int64(7), sizes={"x": 3}).smooths
     assert smooth.options == options
+
+
+@pytest.mark.parametrize(
+    ("value", "message"), [("seq(1, 9, 2, 3)", "at most three"), ("rep(4:5, 1:2)", "times is one number")]
+)
+def test_sequences_that_cannot_be_built(value, message):
+    with pytest.raises(FormulaError, match=message):
+        predictor(f"te(x, z, k={value})")
 
 
 def test_spellings_of_one_term_are_merged():
