@@ -41,7 +41,7 @@ def refuse_disguised(name: str, levels: Sequence[Level]) -> None:
             f"Column {name!r} holds dates as text: {listing(texts, 3)}. "
             f"Convert it with pandas.to_datetime. {remedy}"
         )
-    if len(present) <= _FEW and any(map(_CLASS.fullmatch, present)):
+    if _are_classes(present):
         return
     if _mostly(_DRESSED_NUMBER, present):
         offending = [text for text in texts if not _PLAIN_NUMBER.fullmatch(text.strip())]
@@ -60,6 +60,13 @@ def refuse_disguised(name: str, levels: Sequence[Level]) -> None:
             f"Column {name!r} holds numbers as text: {listing(texts, 3)}. "
             f"Remove {unit!r} with .str.replace, and convert it with pandas.to_numeric. {remedy}"
         )
+
+
+def _are_classes(texts: Sequence[str]) -> bool:
+    """Whether texts name a few classes of numbers. Beside plain numbers, "<5" is a censored measurement."""
+    return len(texts) <= _FEW and (
+        any(map(_CLASS.fullmatch, texts)) or all(text.startswith(("<", ">")) for text in texts)
+    )
 
 
 def _mostly(pattern: re.Pattern[str], texts: Sequence[str]) -> bool:
@@ -90,7 +97,8 @@ def warn_of_misspellings(name: str, levels: Sequence[Level]) -> None:
             f"Column {name!r} has levels that differ only in case or outer spaces: {listing(alike)}. "
             "They are kept apart; to merge them, use .str.strip().str.lower()."
         )
-    if blank := [level for key, group in spellings.items() if key in _MISSING for level in group]:
+    missing = _MISSING - {"-"} if "+" in spellings else _MISSING  # Beside "+", it is a negative result.
+    if blank := [level for key, group in spellings.items() if key in missing for level in group]:
         warn(
             f"Column {name!r} has levels that look like missing values: {listing(blank)}. "
             "They are kept as levels; to drop their rows, replace them with None."

@@ -138,6 +138,8 @@ def test_many_measurements_as_text_are_refused_and_a_few_are_categories(pattern)
     [
         ["0", "1", "2", "3+"],
         ["<5", "5-10", ">10"],
+        ["<50", ">50"],
+        ["+", "-"],
         [f"S{n}" for n in range(20)],
         [f"{n}{c}" for n in range(7) for c in "ABC"],
     ],
@@ -145,6 +147,11 @@ def test_many_measurements_as_text_are_refused_and_a_few_are_categories(pattern)
 def test_classes_and_codes_are_categories(levels):
     variables = learn_variables("y ~ x", {"y": np.arange(len(levels)), "x": levels}).variables
     assert variables["x"].levels == tuple(sorted(levels))
+
+
+def test_censored_measurements_are_not_classes():
+    with pytest.raises(DataError, match="as text: '<5', '>50'"):
+        learned(["<5", "7", "12", ">50"])
 
 
 def test_values_that_print_alike_are_one_level():
