@@ -57,13 +57,21 @@ def curves(parsed: ParsedModel) -> tuple[dict[str, tuple[str, ...]], dict[str, E
     }
     arguments = {}
     for name, expression in parsed.expressions.items():
-        for node in expression.walk():
-            if node.calls("poly", "ns", "bs"):
-                argument = node.arguments[0]
-                bounds[name] = (*bounds.get(name, ()), argument.text)
-                if argument.text not in parsed.expressions:
-                    arguments[argument.text] = argument
+        bases = [node for node in expression.walk() if node.calls("poly", "ns", "bs")]
+        for argument in (node.arguments[0] for node in (*bases, *_powers(expression))):
+            bounds[name] = (*bounds.get(name, ()), argument.text)
+            if argument.text not in parsed.expressions:
+                arguments[argument.text] = argument
     return bounds, arguments
+
+
+def _powers(expression: Expression) -> list[Expression]:
+    """The power that a term of a polynomial is, such as ``I(x^2)``, if it is one."""
+    node = expression.arguments[0] if expression.calls("I") else expression
+    if not node.calls("^", "np.power") or node.arguments[1].kind != "constant":
+        return []
+    exponent = node.arguments[1].value
+    return [node] if isinstance(exponent, int) and exponent > 1 else []
 
 
 def categorical_columns(parsed: ParsedModel) -> frozenset[str]:

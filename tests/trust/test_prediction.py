@@ -127,3 +127,11 @@ def test_a_file_cut_short_is_refused(curve, data, tmp_path):
     path.write_bytes(path.read_bytes()[:-50])
     with pytest.raises(GamlabError, match="cut short|damaged"):
         gamlab.load(path)
+
+
+@pytest.mark.parametrize("terms", ["x + I(x^2)", "x + I(x**2) + np.power(x, 3)", "I(x^2):u"])
+def test_a_polynomial_written_out_warns_once_beyond_its_range(terms, data):
+    model = gamlab.gam(f"y ~ {terms}", data)
+    with pytest.warns(gamlab.ExtrapolationWarning, match="x") as caught:
+        model.predict({"x": [0.5, 3], "u": 0})
+    assert len(caught) == 1
