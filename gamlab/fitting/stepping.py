@@ -34,7 +34,7 @@ from gamlab.fitting.tilting import TiltedLikelihood
 from gamlab.linalg import Bordered
 
 #: An expansion is of use once another IRLS step would gain less than this for each row.
-ROUGH = 0.01
+ROUGH = 0.05
 #: The expansion in a family's own parameters is trusted this far.
 FAMILY_RADIUS = 1.5
 #: Below this curvature a smoothing parameter has stopped mattering.
