@@ -38,7 +38,7 @@ ROUGH = 0.05
 #: The expansion in a family's own parameters is trusted this far.
 FAMILY_RADIUS = 1.5
 #: Below this curvature a smoothing parameter has stopped mattering.
-LEVEL_CURVATURE = 1e-3
+LEVEL_CURVATURE = 1e-4
 #: An error of this share in the criterion's curvature moves the AIC by about as much.
 BEND = 0.02
 #: With more coefficients than rows, only the penalties identify some, and must stay clear of rounding.
