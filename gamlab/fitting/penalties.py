@@ -46,6 +46,11 @@ class Penalties:
     def head(self) -> int:
         return self.roots.shape[1]
 
+    @property
+    def size(self) -> int:
+        """The number of coefficients."""
+        return self.head + self.tail.size
+
     @cached_property
     def in_tail(self) -> slice:
         """The directions of the tail."""

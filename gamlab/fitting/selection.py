@@ -50,9 +50,7 @@ class Selection:
     def __init__(self, steps: Stepper) -> None:
         self.steps = steps
         # Roughly the share of the criterion's curvature that the local one lacks.
-        self._bend = (
-            min((steps.penalties.head + steps.penalties.tail.size) / steps.problem.size, 1) * steps.drifts
-        )
+        self._bend = min(steps.penalties.size / steps.problem.size, 1) * steps.drifts
 
     def run(self, rho: Array | None = None) -> Optimum:
         """Search from these log smoothing parameters, or from middling ones."""

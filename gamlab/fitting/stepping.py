@@ -103,7 +103,7 @@ class Stepper:
         self.problem, self.penalties, self.criterion, self._gram = problem, penalties, criterion, gram
         family = problem.family
         self.middle, (lower, upper) = middle, penalties.search_range(gram, middle)
-        if penalties.head + penalties.tail.size > problem.size:
+        if penalties.size > problem.size:
             lower += _INTERPOLATION_MARGIN
         self.lower = np.concatenate([lower, family.free_bounds[0]])
         self.upper = np.concatenate([upper, family.free_bounds[1]])

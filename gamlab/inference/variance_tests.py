@@ -72,6 +72,5 @@ class VarianceTests:
         for effect, owners in zip(design.smooth, smoothing.owners, strict=True):
             assert isinstance(effect.term, SmoothTerm)
             for penalty, owner in zip(effect.term.penalties, owners, strict=True):
-                diagonal = penalty.matrix if penalty.matrix.ndim == 1 else penalty.matrix.diagonal()
-                penalties[effect.columns] += smoothing.values[owner] * diagonal
+                penalties[effect.columns] += smoothing.values[owner] * penalty.diagonal
         return penalties
