@@ -251,10 +251,23 @@ def test_noise_in_the_last_step_does_not_lower_the_criterion(seed):
     assert_allclose(model.criterion, model.history.min(), atol=0.01)
 
 
-def test_a_pole_of_the_criterion_does_not_pass_for_a_minimum():
-    model = random_case(7109)[0].fit()  # One row, with x = 9999, has a mean and a spread of its own.
-    # Whether Fisher's weights then converge depends on the BLAS kernel.
-    assert "expected information" in str(model.summary()) or model.stop_reason == "singular Hessian"
+@pytest.mark.parametrize("seed", [7109, 9032, 9527])
+def test_the_criterion_does_not_rest_on_where_irls_left_an_outlier_s_vanishing_weight(seed):
+    case, _ = random_case(seed)  # One row has x = 999 or so, and with it a mean or a spread of its own.
+    dense, other = (
+        fit_by(path, case.formula, case.data, case.family, **case.options) for path in ("dense", "compiled")
+    )
+    assert_allclose(dense.criterion, other.criterion, atol=0.005)
+    assert_allclose(dense.criterion, case.fit(sp=dense.sp).criterion, atol=0.05)
+
+
+@pytest.mark.parametrize("seed", [9297, 9998])
+def test_the_order_of_restarts_does_not_choose_among_minima_of_ubre(seed):
+    case, _ = random_case(seed)
+    dense, other = (
+        fit_by(path, case.formula, case.data, case.family, **case.options) for path in ("dense", "dask")
+    )
+    assert not differences(other, case.data, figures(dense, case.data))
 
 
 def test_a_fit_that_stops_at_the_edge_of_the_means_is_still_returned():

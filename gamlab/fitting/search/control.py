@@ -44,6 +44,9 @@ class Control:
     low_leverage: float = 1 / 200
     #: It is stuck, not at a minimum, if its trust region has shrunk below this and its slope is still above.
     stuck: float = 0.01
+    #: It has also converged if so many steps in all gain less than this, and the next promises no more.
+    stalled_steps: int = 8
+    stalled_gain: float = 1e-3
     #: Steps stop at this indefiniteness, where H cancels three quarters of a penalty and a pole is near.
     indefiniteness: float = 12.0
     #: A criterion that falls by this much more than predicted is sliding towards a pole.

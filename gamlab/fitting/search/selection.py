@@ -62,7 +62,7 @@ class Selection:
         """Search from each of these log smoothing parameters, and take the best."""
         optimum, *others = map(self._run, starts)
         for other in others:
-            optimum = other if self._beats(other, optimum) else optimum
+            optimum = other if _beats(other, optimum, self._margin) else optimum
         if optimum.stop_reason == "singular Hessian" and self.steps.control.tries_scoring:
             scoring = self.pinned().run(starts)
             optimum = scoring if scoring.converged else optimum
@@ -101,13 +101,15 @@ class Selection:
         if steps.weights_vary and steps.bounds.widen(optimum.best.x, optimum.iterate.point.hessian):
             optimum = self.resumed(optimum)
         self._check(optimum.best.solution)
-        is_cut_short = False
+        is_cut_short, margin = False, self._margin
         for _ in range(steps.control.max_restarts):
-            for other in self._other_minima(optimum):
+            for other in self._other_minima(optimum, margin):
                 # However high the criterion is at that bound, its lowest minimum may lie beyond.
                 is_cut_short |= steps.bounds.exceeds_precision(other.best.x, other.best.gradient)
-                if self._beats(other, optimum):
+                if _beats(other, optimum, margin):
                     optimum = replace(other, history=optimum.history + other.history)
+                    # Only the first minimum is favoured, or the order of the others would decide among them.
+                    margin = steps.control.likelihood_margin
                     break
             else:
                 break
@@ -120,6 +122,7 @@ class Selection:
         radius, last_gain, cheap_steps, history = math.inf, None, control.cheap_steps, [current.at.value]
         is_sliding = False
         for iteration in range(control.max_iterations):
+            cheap_steps *= not current.is_unsettled
             if is_slow := iteration >= cheap_steps and steps.weights_vary and not current.point.on_boundary:
                 current = steps.corrected(current)
 
@@ -132,6 +135,9 @@ class Selection:
             if self._remaining(current, proposal, gain, last_gain) < control.tolerance:
                 reason = "singular Hessian" if is_sliding else self._stop_reason(current, proposal, radius)
                 return Optimum(current, proposal, reason, (*history, proposal.value))
+
+            if self._has_stalled(current, history, gain):
+                return Optimum(current, current.at, "converged", tuple(history))
 
             # 3. Approximate the loss again at the proposal.
             if is_slow:
@@ -162,6 +168,8 @@ class Selection:
         steps, point = self.steps, current.point
         if steps.weights_vary and not (point.sensitivity or point.on_boundary):
             return math.inf  # the gradient lacks the derivative of the weights
+        if current.is_unsettled and not current.is_refined:
+            return math.inf
         # The local criterion is exact, unless the loss has lost three digits as a difference of its terms.
         is_precise = proposal.solution.loss > max(1e-3 * point.loss, point.nearly_perfect)
         if steps.objective.is_quadratic and is_precise:
@@ -176,6 +184,13 @@ class Selection:
                 return gain * (change**2 if change < steps.control.weight_error else ratio)
             return gain * ratio
         return gain
+
+    def _has_stalled(self, current: Iterate, history: list[float], gain: float) -> bool:
+        """Whether steps have long gained nothing and promise little, as at a sharp notch in the criterion."""
+        control = self.steps.control
+        recent = history[-control.stalled_steps :]
+        is_level = len(recent) == control.stalled_steps and max(recent) - min(recent) < control.stalled_gain
+        return is_level and gain < control.stalled_gain and current.irls_converged
 
     def _stop_reason(self, current: Iterate, proposal: Evaluation, radius: float) -> StopReason:
         if not current.irls_converged:
@@ -199,18 +214,18 @@ class Selection:
         slopes = np.abs(at.gradient) / np.sqrt(np.maximum(np.abs(at.hessian.diagonal()), 1))
         return float(slopes[at.is_free(self.steps.bounds.lower, self.steps.bounds.upper)].max(initial=0))
 
-    def _other_minima(self, optimum: Optimum) -> Iterator[Optimum]:
+    def _other_minima(self, optimum: Optimum, margin: float) -> Iterator[Optimum]:
         """The ends of descents that start where a lower minimum may be near."""
         if not optimum.converged or optimum.iterate.point.on_boundary:
             return
-        for proposal in self._proposals(optimum):
+        for proposal in self._proposals(optimum, margin):
             self._check(proposal.solution)
             tolerance = self.steps.control.likelihood_margin
             if first := self.steps.move(optimum.iterate, proposal, tolerance, "predicted"):
                 self._check((other := self._descend(first)).best.solution)
                 yield other
 
-    def _proposals(self, optimum: Optimum) -> Iterator[Evaluation]:
+    def _proposals(self, optimum: Optimum, margin: float) -> Iterator[Evaluation]:
         """The other minima of the local criterion that may be lower, and points beyond its reach."""
         steps, control, local, best = self.steps, self.steps.control, optimum.iterate.local, optimum.best
         # So far from its approximation, the local criterion may be off by a unit at high leverages.
@@ -218,11 +233,12 @@ class Selection:
         exchanged = exchanged_starts(best, steps.bounds, self._redundant)
         for start in filter(None, map(local, chain(other_starts(local, best, steps.bounds), exchanged))):
             rise = (proposal := steps.propose(Iterate(local, start, True))).value - best.value
-            if abs(rise) > control.likelihood_margin and rise < error - self._margin:
+            if abs(rise) > control.likelihood_margin and rise < error - margin:
                 yield proposal
         if steps.weights_vary:
             yield from filter(None, map(local, softer_starts(best.x, steps.bounds)))
 
-    def _beats(self, other: Optimum, optimum: Optimum) -> bool:
-        is_lower = other.best.value < optimum.best.value - self._margin
-        return other.converged and (is_lower or not optimum.converged)
+
+def _beats(other: Optimum, optimum: Optimum, margin: float) -> bool:
+    is_lower = other.best.value < optimum.best.value - margin
+    return other.converged and (is_lower or not optimum.converged)

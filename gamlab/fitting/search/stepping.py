@@ -32,6 +32,10 @@ from gamlab.linalg import Penalties
 _RHO_STEP, _THETA_STEP = 1e-2, 1e-3
 #: Beyond so many rows for each coefficient, the first penalty is softer, by up to this factor.
 _AMPLE_ROWS, _SOFTEST = 50, 1000
+#: The squared drift of the determinant is at most about the gain of IRLS, unless some weights are vanishing.
+_UNSETTLED, _LEAST_DRIFT = 1e3, 1e-3
+#: Each step takes a factor of e off a vanishing weight, so these take it from IRLS's tolerance to rounding.
+_SETTLING_STEPS = 25
 #: The leverages in the derivative of the weights: the iterate's own, which take a second pass; those that the
 #: last local criterion predicts; or none, which leaves the derivative out unless θ needs it.
 Leverages = Literal["own", "predicted", "none"]
@@ -59,6 +63,17 @@ class Iterate:
         """What one more IRLS step would gain in log likelihood."""
         solution = self.at.solution
         return self.point.gain(solution.penalty, solution.step, solution.force) / self.at.scale
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Whether one more IRLS step would move the trace or determinant far more than the loss.
+
+        A far outlier does that as its weight vanishes: its leverage stays high while its loss is long gone.
+        """
+        if not self.point.sensitivity:
+            return False
+        drift = float(self.point.sensitivity.through_weights @ self.at.solution.step) / 2
+        return drift**2 > max(_UNSETTLED * self.irls_gain, _LEAST_DRIFT**2)
 
     def with_correction(self, at: Evaluation) -> Evaluation:
         if self.correction is None:
@@ -154,7 +169,20 @@ class Stepper:
         if not (point := point or valid_point(objective, predicted, current.point.coefficients, theta)):
             return None
         point, converged = pirls(objective, penalty, point, tolerance, self.control, self.constraints)
-        return self.iterate(point, rho, converged, to.scale, leverages if has_derivative else "none")
+        moved = self.iterate(point, rho, converged, to.scale, leverages if has_derivative else "none")
+        return self._settled(moved) if moved and converged and leverages == "own" else moved
+
+    def _settled(self, first: Iterate) -> Iterate:
+        """After further IRLS steps, if those end the drift of the determinant. Under separation none do."""
+        current, rho = first, first.at.x[: self.penalties.count]
+        for _ in range(_SETTLING_STEPS):
+            if not current.is_unsettled:
+                return current
+            point = self.objective.approximate(current.at.solution.coefficients, first.point.theta)
+            if not (point and (later := self.iterate(point, rho, True, first.at.scale, "own"))):
+                break
+            current = later
+        return first
 
     def refined(self, current: Iterate) -> Iterate:
         refined = current if current.is_refined else self.move(current, current.at)
