@@ -37,6 +37,11 @@ class Basis(Saved, ABC):
         return None
 
     @property
+    def line_origin(self) -> float | None:
+        """The c for which its last two functions are 1 and ``x - c``. Large data need not tabulate those."""
+        return None
+
+    @property
     def is_indicators(self) -> bool:
         """Whether its functions mark the codes of a factor, so that large data need hold only those."""
         return False

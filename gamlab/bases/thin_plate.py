@@ -84,6 +84,10 @@ class ThinPlate(LowRankBasis):
     def breaks(self) -> Array | None:
         return self._pieces.breaks(self.span) if self.knots.ndim == 1 else None
 
+    @property
+    def line_origin(self) -> float | None:
+        return float(self.centre[0]) if self.knots.ndim == 1 and self.order == 2 else None
+
     def taylor(self) -> Array:
         return self._pieces.between_breaks(self.span)
 

@@ -30,8 +30,6 @@ LARGE_ROWS = 5_000
 LARGE_WORK = 1e9
 #: Fewer rows do not repay the waking of a thread.
 THREAD_ROWS = 7_000
-#: Fewer rows are quicker to evaluate than the thousands of pieces of a thin plate spline.
-PIECE_ROWS = 50_000
 #: The most numbers in parametric columns that are stored rather than recomputed.
 HELD_ENTRIES = 25_000_000
 #: A surface costs less for each row where more rows lie close together.
@@ -96,6 +94,8 @@ class MatrixBuilder:
 
     def means(self, component: Component) -> Array:
         """The mean of each column."""
+        if pieces := self._piece_sums(component):
+            return pieces.sums(component.transform) / self.size
         expand, transform = self._alone(component)
         sums = self.chunks.total(lambda frame: expand(frame).transposed_times(np.ones(len(frame))))
         return sums @ transform / self.size
@@ -103,8 +103,7 @@ class MatrixBuilder:
     def moments(self, component: Component) -> tuple[Array, Array]:
         """The mean and the mean square of each column."""
         if pieces := self._piece_sums(component):
-            sums, squares = pieces.totals(component.transform)
-            return sums / self.size, squares / self.size
+            return self.means(component), pieces.square_sums(component.transform) / self.size
         expand, transform = self._alone(component)
 
         def of_frame(frame: Frame) -> tuple[Array, Array]:
@@ -124,28 +123,25 @@ class MatrixBuilder:
         """The largest absolute row sum."""
         if component.grouping and component.grouping.coding is None:
             component = replace(component, grouping=None)
+        if pieces := self._piece_sums(component):
+            return pieces.row_norm(component.transform)
         factors = [component]
         if len(component.margins) > 1 and component.transform is None and component.grouping is None:
             # The absolute sum of a Kronecker product is the product of its factors' absolute sums.
             factors = [Component((margin,)) for margin in component.margins]
-        alone, pieces = [self._alone(factor) for factor in factors], self._piece_sums(component)
-        skipped = pieces and pieces.without_largest(component.transform)
+        alone = [self._alone(factor) for factor in factors]
 
         def of_frame(frame: Frame) -> float:
-            if skipped:
-                x = component.margins[0].covariates(frame)
-                frame = frame.take(np.append(0, np.flatnonzero((x <= skipped[0]) | (x >= skipped[1]))))
             sums = (expand(frame).absolute_sums(transform) for expand, transform in alone)
             return float(reduce(np.multiply, sums).max())
 
         return self.chunks.reduce(of_frame, max)
 
     def _piece_sums(self, component: Component) -> PieceSums | None:
-        """Those of a component that is one basis with many pieces, if the rows are many."""
-        if self.size < PIECE_ROWS or component.grouping or len(component.margins) != 1:
+        """Those of a component that is one tabulated basis."""
+        if not self.is_large or component.grouping or len(component.margins) != 1:
             return None
-        table = self._tables.get(margin := self._prepare_margin(component.margins[0]))
-        if not table or table.is_b_splines:
+        if not (table := self._tables.get(margin := self._prepare_margin(component.factors[0]))):
             return None
         if margin not in self._pieces:
             from gamlab.matrix.piece_sums import PieceSums
@@ -266,9 +262,6 @@ class EntryBuilder(MatrixBuilder):
         self.is_large = is_large
         if not is_large and self.size > _FEW_ENTRIES // 50:  # blocks are then dense
             self._use(frames.split(lambda frame: frame.chunks(LARGE_ROWS)))
-
-    def _piece_sums(self, component: Component) -> PieceSums | None:
-        return super()._piece_sums(component) if self.is_large else None
 
     def _evaluate(self, margin: Margin) -> Margin:
         return super()._evaluate(margin) if self.size * margin.size <= _FEW_ENTRIES else margin

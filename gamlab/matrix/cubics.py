@@ -29,7 +29,8 @@ class CubicTable:
     """Functions of which `entries` adjacent ones, starting at `first`, are not zero on each piece.
 
     `cubics` is indexed by piece, run, power and column within the run. `transform` maps the functions to
-    the basis that they stand for. `buckets` holds the piece at equally spaced points.
+    the basis that they stand for, whose own cubics are `taylor`, by piece, power and function. `buckets`
+    holds the piece at equally spaced points.
     """
 
     breaks: Array
@@ -38,6 +39,7 @@ class CubicTable:
     cubics: Array
     entries: int
     transform: Array
+    taylor: Array
 
     @property
     def is_b_splines(self) -> bool:
@@ -50,19 +52,20 @@ def tabulate(basis: Basis, breaks: Array) -> CubicTable:
     is_rising = (np.diff(breaks) >= 0).all() and 1e-300 < breaks[-1] - breaks[0] < np.inf
     require(is_rising, "the knots of a basis are out of order")
     require(taylor.shape == (pieces, RUN, basis.size), "the cubics of a basis do not fit its knots and size")
-    first, transform = np.zeros(pieces, dtype=np.int32), np.eye(basis.size)
+    first, transform, stored = np.zeros(pieces, dtype=np.int32), np.eye(basis.size), taylor
     if basis.size > RUN and pieces < 2 * basis.size:
         lengths = np.diff(breaks)[:, None]
         splines = _local_splines(breaks, breaks[:-1, None] + lengths * _NODES)
         stretch = (lengths ** np.arange(RUN))[:, :, None]
         transform = _spline_coefficients(splines, _POWERS @ (taylor * stretch))
-        first, taylor = np.arange(pieces, dtype=np.int32), _INTERPOLATE @ splines / stretch
-    entries = taylor.shape[2]
+        first, stored = np.arange(pieces, dtype=np.int32), _INTERPOLATE @ splines / stretch
+    entries = stored.shape[2]
     cubics = np.zeros((pieces, run_count(entries), RUN, RUN))
     for run in range(run_count(entries)):
-        own = taylor[:, :, RUN * run : RUN * (run + 1)]
+        own = stored[:, :, RUN * run : RUN * (run + 1)]
         cubics[:, run, :, : own.shape[2]] = own
-    return CubicTable(np.array(breaks, dtype=float), _buckets(breaks), first, cubics, entries, transform)
+    breaks = np.array(breaks, dtype=float)
+    return CubicTable(breaks, _buckets(breaks), first, cubics, entries, transform, taylor)
 
 
 def _buckets(breaks: Array) -> Array:

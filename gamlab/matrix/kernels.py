@@ -38,20 +38,6 @@ def find_pieces(x: Array, breaks: Array, buckets: Array, pieces: Array) -> None:
 
 
 @kernel
-def power_sums(x: Array, breaks: Array, buckets: Array) -> Array:
-    """By piece, the sums of the powers from 0 to 6 of the distance from its start."""
-    pieces, sums = np.empty(len(x), dtype=np.int32), np.zeros((len(breaks) - 1, 7))
-    find_pieces(x, breaks, buckets, pieces)
-    for i in range(len(x)):
-        piece, power = np.uintp(pieces[i]), 1.0
-        t = x[i] - breaks[piece]
-        for k in range(7):
-            sums[piece, k] += power
-            power *= t
-    return sums
-
-
-@kernel
 def fill_cubics(
     x: Array, breaks: Array, buckets: Array, first: Array, table: Array, starts: Array, values: Array
 ) -> None:
@@ -62,7 +48,7 @@ def fill_cubics(
         piece = np.intp(starts[0, i])
         t = splat(x[i] - breaks[np.uintp(piece)])
         for r in range(runs):
-            at = 16 * (piece * runs + r)
+            at = 16 * (piece * table.shape[1] + r)
             value = add_product(load(table, at + 8), t, load(table, at + 12))
             value = add_product(load(table, at), t, add_product(load(table, at + 4), t, value))
             store(values, 4 * (r * n + i), value)

@@ -1,7 +1,6 @@
-"""Sums and bounds over the rows of a tabulated basis, from the powers of their distances into its pieces.
+"""Sums and bounds over the rows of a tabulated basis, without making those rows.
 
-A thin plate spline has thousands of pieces, and all its functions are alive on each. Seven sums for each
-piece cost far less than evaluating every function at every row.
+Seven sums of powers for each piece cost far less than evaluating every function at every row.
 """
 
 from __future__ import annotations
@@ -12,44 +11,75 @@ import numpy as np
 
 from gamlab.arrays import Array
 from gamlab.data.sample import Sample
-from gamlab.matrix import kernels
 from gamlab.matrix.cubics import RUN, CubicTable
+from gamlab.matrix.kernels import find_pieces, kernel
+
+_PRODUCT_POWERS = np.add.outer(np.arange(RUN), np.arange(RUN))
 
 
 @dataclass(frozen=True, eq=False)
 class PieceSums:
-    """For a `table` that is not of B-splines, the sums of each power from 0 to 6 in each piece."""
+    """For each piece of a `table`, the sums of the powers from 0 to 6 of the distance from its start."""
 
     table: CubicTable
+    sample: Sample
     powers: Array
 
     @classmethod
     def of(cls, table: CubicTable, sample: Sample) -> PieceSums:
         breaks, buckets = table.breaks, table.buckets
-        return cls(
-            table,
-            sample.total(lambda x: kernels.power_sums(np.require(x, float, ["C", "W"]), breaks, buckets)),
-        )
+        return cls(table, sample, sample.total(lambda x: _power_sums(_plain(x), breaks, buckets)))
 
     def _cubics(self, transform: Array | None) -> Array:
-        """By piece, power and column."""
-        cubics = self.table.cubics.swapaxes(1, 2).reshape(len(self.powers), RUN, -1)[
-            :, :, : self.table.entries
-        ]
-        return cubics if transform is None else cubics @ transform
+        taylor = self.table.taylor
+        return taylor if transform is None else np.tensordot(taylor, transform, 1)
 
-    def totals(self, transform: Array | None) -> tuple[Array, Array]:
-        """The sum and the sum of squares of each column."""
-        cubics, orders = self._cubics(transform), np.arange(RUN)
-        weighted = self.powers[:, orders[:, None] + orders] @ cubics
-        return weighted[:, 0].sum(axis=0), np.einsum("pkj,pkj->j", weighted, cubics)
+    def sums(self, transform: Array | None) -> Array:
+        """The sum of each column."""
+        cubics = self._cubics(transform)
+        return self.powers[:, :RUN].ravel() @ cubics.reshape(-1, cubics.shape[2])
 
-    def without_largest(self, transform: Array | None) -> tuple[float, float]:
-        """The widest open interval in which no row can have the largest absolute sum of the columns."""
-        breaks, sizes = self.table.breaks, np.abs(self._cubics(transform)).sum(axis=2)
-        change = (sizes[:, 1:] * np.diff(breaks)[:, None] ** np.arange(1, RUN)).sum(axis=1)
-        reached = (sizes[:, 0] - change)[self.powers[:, 0] > 0].max()
-        pieces = np.flatnonzero(sizes[:, 0] + change >= reached * (1 - 1e-9))
-        lows, highs = np.append(breaks[0], breaks[pieces + 1]), np.append(breaks[pieces], breaks[-1])
-        widest = (highs - lows).argmax()
-        return float(lows[widest]), float(highs[widest])
+    def square_sums(self, transform: Array | None) -> Array:
+        """The sum of squares of each column."""
+        cubics = self._cubics(transform)
+        return np.einsum("pkj,pkj->j", self.powers[:, _PRODUCT_POWERS] @ cubics, cubics)
+
+    def row_norm(self, transform: Array | None) -> float:
+        """The largest absolute row sum."""
+        breaks, buckets, cubics = self.table.breaks, self.table.buckets, _plain(self._cubics(transform))
+        reach = (np.abs(cubics).reshape(-1, cubics.shape[2]) @ np.ones(cubics.shape[2])).reshape(-1, RUN)
+        bounds = np.polynomial.polynomial.polyval(np.diff(breaks), reach.T, tensor=False)
+        return self.sample.parts.reduce(lambda x: _row_norm(_plain(x), breaks, buckets, cubics, bounds), max)
+
+
+def _plain(values: Array) -> Array:
+    """The one array type that the kernels are compiled for."""
+    return np.require(values, float, ["C", "W"])
+
+
+@kernel
+def _power_sums(x: Array, breaks: Array, buckets: Array) -> Array:
+    pieces, sums = np.empty(len(x), dtype=np.int32), np.zeros((len(breaks) - 1, 7))
+    find_pieces(x, breaks, buckets, pieces)
+    for i in range(len(x)):
+        piece, power = np.uintp(pieces[i]), 1.0
+        t = x[i] - breaks[piece]
+        for k in range(7):
+            sums[piece, k] += power
+            power *= t
+    return sums
+
+
+@kernel
+def _row_norm(x: Array, breaks: Array, buckets: Array, cubics: Array, bounds: Array) -> float:
+    """Rows are passed over where their piece's bound shows that they cannot be the largest."""
+    pieces, largest = np.empty(len(x), dtype=np.int32), 0.0
+    find_pieces(x, breaks, buckets, pieces)
+    for i in range(len(x)):
+        piece = np.uintp(pieces[i])
+        if bounds[piece] > largest:
+            c, t, total = cubics[piece], x[i] - breaks[piece], 0.0
+            for j in range(c.shape[1]):
+                total += abs(c[0, j] + t * (c[1, j] + t * (c[2, j] + t * c[3, j])))
+            largest = max(largest, total)
+    return largest

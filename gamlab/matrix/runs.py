@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import accumulate
 from math import prod
@@ -119,8 +119,31 @@ class _Factor:
             kernels.fill_dense(_plain(self.source.rows(frame), len(frame), self.size), starts, values)
 
 
+@dataclass(frozen=True, eq=False)
+class _Lines(Margin):
+    """A column of ones, then each variable less its origin: what thin plate splines can share runs for."""
+
+    origins: tuple[float, ...] = field(default=(), kw_only=True)
+
+    @property
+    def size(self) -> int:
+        return 1 + len(self.variables)
+
+    def rows(self, frame: Frame) -> Array:
+        rows = np.ones((len(frame), self.size))
+        for column, name, origin in zip(rows.T[1:], self.variables, self.origins, strict=True):
+            np.subtract(frame.values[name], origin, out=column)
+        return rows
+
+
 class RunRecipe:
-    """How to expand a component into runs, whose columns `transform` maps to the component's own."""
+    """How to expand a component into runs, whose columns `transform` maps to the component's own.
+
+    A lone basis may leave its last run to `_Lines`. Then `line` is its variable and origin, and `on_line`
+    maps the constant and that line to the component's columns.
+    """
+
+    line: tuple[str, float] | None = None
 
     def __init__(self, component: Component, tables: dict[Margin, CubicTable]) -> None:
         self.factors = []
@@ -140,12 +163,23 @@ class RunRecipe:
             self.factors.insert(0, _Factor(grouping, grouping.cells, 1))
             coding = np.eye(grouping.cells) if grouping.coding is None else grouping.coding
             self.transform = np.kron(coding, self.transform)
+        elif len(self.factors) == 1:
+            self._leave_line(component.margins[0])
         *outer, last = [factor.entries for factor in self.factors] or [1]
         self.runs = prod(outer) * run_count(last)
         self.adds_up_to_one = bool(self.factors) and all(
             f.table and f.table.is_b_splines for f in self.factors
         )
         self.is_fixed = all(factor.entries == factor.size for factor in self.factors)
+
+    def _leave_line(self, margin: Margin) -> None:
+        (factor,), origin = self.factors, margin.basis and margin.basis.line_origin
+        kept = RUN * run_count(factor.size - 2)
+        if origin is None or not factor.table or factor.table.is_b_splines or kept >= factor.size:
+            return
+        self.factors, self.line = [replace(factor, size=kept, entries=kept)], (margin.variables[0], origin)
+        self.transform, self.on_line = self.transform[:kept], self.transform[-2:].copy()
+        self.on_line[: kept + 2 - factor.size] = 0  # the constant may be in the last run that is kept
 
     def fill(self, frame: Frame, starts: Array, values: Array) -> None:
         if not self.factors:
@@ -169,22 +203,32 @@ class RunLayout:
 
     def __init__(self, components: list[Component], tables: dict[Margin, CubicTable]) -> None:
         recipes = [RunRecipe(component, tables) for component in components]
-        # B-splines add up to one, so beside them an intercept needs no run of its own.
-        host = next((recipe for recipe in recipes if recipe.adds_up_to_one), None)
-        stored = [recipe for recipe in recipes if recipe.factors or not host]
+        self._lines = list(dict.fromkeys(recipe.line for recipe in recipes if recipe.line))
+        # Beside lines, or B-splines that add up to one, an intercept needs no run of its own.
+        self._host = next((recipe for recipe in recipes if recipe.adds_up_to_one), None)
+        stored = [recipe for recipe in recipes if recipe.factors or not (self._host or self._lines)]
+        if self._lines:
+            names, origins = zip(*self._lines, strict=True)
+            stored.insert(0, RunRecipe(Component((_Lines(names, origins=origins),)), {}))
         stored.sort(key=lambda recipe: not recipe.is_fixed)
         *columns, end = accumulate((len(recipe.transform) for recipe in stored), initial=0)
         self._columns = dict(zip(stored, columns, strict=True))
-        self.transforms = [
-            (self._columns[host], np.repeat(recipe.transform, len(host.transform), axis=0))
-            if host and not recipe.factors
-            else (self._columns[recipe], recipe.transform)
-            for recipe in recipes
-        ]
+        self.transforms = list(map(self._transform, recipes))
         self.width = end + RUN - 1  # a last run may reach, with zeros, past the last column
         self.runs = sum(recipe.runs for recipe in stored)
         self.bytes_per_row = self.runs * (8 * RUN + 4)
         self._fixed = sum(recipe.runs for recipe in stored if recipe.is_fixed)
+
+    def _transform(self, recipe: RunRecipe) -> tuple[int, Array]:
+        if recipe not in self._columns:  # an intercept
+            if self._host:
+                return self._columns[self._host], recipe.transform.repeat(len(self._host.transform), axis=0)
+            return 0, recipe.transform
+        if not recipe.line:
+            return self._columns[recipe], recipe.transform
+        before = np.zeros((self._columns[recipe], recipe.transform.shape[1]))
+        before[[0, 1 + self._lines.index(recipe.line)]] = recipe.on_line
+        return 0, np.vstack([before, recipe.transform])
 
     def rows(self, frame: Frame) -> RunRows:
         starts, values = _empty(self.runs, len(frame))

@@ -39,6 +39,7 @@ BOUNDS = {
     "fill_cubics": lambda x, breaks, buckets, first, table, starts, values: (
         x.shape == starts.shape[1:]
         and buckets.max() < len(table)
+        and len(starts) <= table.shape[1]
         and 0 < breaks[-1] - breaks[0] < float("inf")
     ),
     "fill_dense": lambda rows, starts, values: len(rows) == starts.shape[1],
