@@ -193,6 +193,19 @@ def _plus_times(tile: tuple, rows: tuple, run: Any) -> tuple:
 
 
 @inline
+def _scaled(tile: tuple, factor: float) -> tuple:
+    by = splat(float(factor))
+    return times(tile[0], by), times(tile[1], by), times(tile[2], by), times(tile[3], by)
+
+
+@inline
+def _combined(factors: tuple, tile: tuple) -> Any:
+    """The sum of a tile's rows, each times its factor."""
+    total = add_product(times(factors[0], tile[0]), factors[1], tile[1])
+    return add_product(add_product(total, factors[2], tile[2]), factors[3], tile[3])
+
+
+@inline
 def _add_to_tile(matrix: Array, at: int, rows: tuple, run: Any) -> None:
     width, tile = matrix.shape[1], _plus_times(_load_tile(matrix, at), rows, run)
     store(matrix, at, tile[0])
@@ -253,13 +266,13 @@ def cross_fixed(starts: Array, values: Array, weights: Array, runs: int, out: Ar
 
 @kernel
 def bilinear(
-    left_starts: Array, left: Array, right_starts: Array, right: Array, middle: Array, same: bool
+    left_starts: Array, left: Array, right_starts: Array, right: Array, middle: Array, first: int
 ) -> Array:
-    """The diagonal of ``left @ middle @ right.T``. For the `same` matrix, `middle` must be symmetric."""
+    """The diagonal of ``left @ middle @ right.T``. `first` is as for `cross`, with a symmetric `middle`."""
     runs, n = left_starts.shape
-    out, flat, zero = np.zeros(n), left.ravel(), splat(0.0)
+    same, out, flat, zero = first >= 0, np.zeros(n), left.ravel(), splat(0.0)
     for batch in range(0, n, BATCH):
-        for a in range(runs):
+        for a in range(max(first, 0), runs):
             for i in range(np.uintp(batch), np.uintp(min(batch + BATCH, n))):
                 row, top, sums = np.intp(i), left_starts[a, i] * middle.shape[1], (zero, zero, zero, zero)
                 for b in range(a if same else len(right_starts)):
@@ -268,10 +281,30 @@ def bilinear(
                 if same:
                     half = times(load(left, 4 * (a * n + row)), splat(0.5))
                     sums = _plus_times(sums, _load_tile(middle, top + left_starts[a, i]), half)
-                x = _scalars(flat, 4 * (a * n + row), 1.0)
-                total = add_product(add_product(times(x[0], sums[0]), x[1], sums[1]), x[2], sums[2])
-                out[i] += lane_sum(add_product(total, x[3], sums[3])) * (2 if same else 1)
+                out[i] += lane_sum(_combined(_scalars(flat, 4 * (a * n + row), 2.0 if same else 1.0), sums))
     return out
+
+
+@kernel
+def bilinear_fixed(starts: Array, values: Array, middle: Array, runs: int, out: Array) -> None:
+    """Add what `bilinear` leaves out: the first `runs`, whose tiles of `middle` stay in registers."""
+    n, flat, sums = starts.shape[1], values.ravel(), np.empty(4 * BATCH)
+    for batch in range(0, n if runs else 0, BATCH):
+        count = min(BATCH, n - batch)
+        sums[:] = 0
+        for a in range(runs):
+            for b in range(0, a + 1, 2):
+                c, top = min(b + 1, a), starts[a, 0] * middle.shape[1]
+                first = _scaled(_load_tile(middle, top + starts[b, 0]), 1 + (b < a))
+                second = _scaled(_load_tile(middle, top + starts[c, 0]), (c > b) * (1 + (c < a)))
+                for i in range(count):
+                    row, total = batch + i, load(sums, 4 * i)
+                    entries = _scalars(flat, 4 * (a * n + row), 1.0)
+                    total = add_product(total, _combined(entries, first), load(flat, 4 * (b * n + row)))
+                    total = add_product(total, _combined(entries, second), load(flat, 4 * (c * n + row)))
+                    store(sums, 4 * i, total)
+        for i in range(count):
+            out[batch + i] += lane_sum(load(sums, 4 * i))
 
 
 @inline

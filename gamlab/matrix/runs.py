@@ -49,8 +49,10 @@ class RunRows(Rows):
         return out + out.T
 
     def bilinear(self, other: Self, middle: Array) -> Array:
-        middle = _plain(middle, self.width, other.width)
-        return kernels.bilinear(self.starts, self.values, other.starts, other.values, middle, other is self)
+        middle, first = _plain(middle, self.width, other.width), self.fixed if other is self else -1
+        out = kernels.bilinear(self.starts, self.values, other.starts, other.values, middle, first)
+        kernels.bilinear_fixed(self.starts, self.values, middle, max(first, 0), out)
+        return out
 
     def group_sums(self, codes: Array, weights: Array, groups: int) -> Array:
         sums, weights = np.zeros(groups * self.width), _plain(weights, self.count)

@@ -46,7 +46,7 @@ BOUNDS = {
     "multiply": lambda starts, values, origins, vectors: _starts_fit(
         starts + (origins if len(origins) else 0), len(vectors)
     ),
-    "bilinear": lambda left, _, right, __, middle, same: (
+    "bilinear": lambda left, _, right, __, middle, first: (
         _starts_fit(left, len(middle)) and _starts_fit(right, middle.shape[1])
     ),
 }
