@@ -12,11 +12,12 @@ from gamlab.errors import FormulaError
 from gamlab.frame.variables import Variables
 from gamlab.limits import MAX_BORDER, MAX_COEFFICIENTS, MAX_LEVEL_COEFFICIENTS, MAX_LEVEL_WIDTH
 from gamlab.matrix.builder import MatrixBuilder
-from gamlab.terms.base import SmoothTerm, Term
+from gamlab.terms.base import Term
 from gamlab.terms.build import build_smooths
 from gamlab.terms.data import TermData
 from gamlab.terms.parametric import ParametricTerm, parametric_terms
 from gamlab.terms.parametric_penalties import GivenPenalties, with_penalties
+from gamlab.terms.smooth_term import SmoothTerm
 from gamlab.terms.spec import ModelSpec
 
 

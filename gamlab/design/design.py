@@ -20,9 +20,10 @@ from gamlab.matrix.builder import MatrixBuilder
 from gamlab.matrix.levels import LevelPlacement
 from gamlab.matrix.model_matrix import ModelMatrix, Placement
 from gamlab.saved import Saved, require, require_sizes
-from gamlab.terms.base import SmoothTerm, Term
+from gamlab.terms.base import Term
 from gamlab.terms.by_variables import side_by_side
 from gamlab.terms.parametric import ParametricTerm
+from gamlab.terms.smooth_term import SmoothTerm
 
 T = TypeVar("T", bound=Term)
 

@@ -24,7 +24,7 @@ from gamlab.linalg import Covariance, DenseGram, PlainGram, Reparameterization, 
 from gamlab.matrix.builder import MatrixBuilder
 from gamlab.matrix.component import Component
 from gamlab.matrix.model_matrix import ModelMatrix
-from gamlab.terms.base import SmoothTerm
+from gamlab.terms.smooth_term import SmoothTerm
 
 #: Added to the unit diagonal of G. Directions that no row spans then count for nothing.
 _RIDGE = 1e-10

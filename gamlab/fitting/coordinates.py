@@ -31,8 +31,8 @@ from gamlab.linalg import (
 )
 from gamlab.matrix.builder import MatrixBuilder
 from gamlab.messages import listing
-from gamlab.terms.base import SmoothTerm
 from gamlab.terms.parametric import ParametricTerm
+from gamlab.terms.smooth_term import SmoothTerm
 
 #: Below this share of its trace, an entry of a penalty's diagonal is rounding error.
 _NEGLIGIBLE = 1e-11

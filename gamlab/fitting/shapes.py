@@ -12,8 +12,8 @@ from gamlab.fitting.search.constraints import Constraints
 from gamlab.fitting.search.criteria import Evaluation
 from gamlab.limits import MAX_SHAPED
 from gamlab.linalg import Gram, unit_vectors
-from gamlab.terms.base import SmoothTerm
 from gamlab.terms.shapes import stacked
+from gamlab.terms.smooth_term import SmoothTerm
 
 _LEVEL = 0.001
 #: A spline overshoots at a sharp bend, by up to about this share of the curve. Enough rows would detect that.

@@ -17,7 +17,8 @@ from gamlab.linalg import (
     level_root,
 )
 from gamlab.saved import Saved
-from gamlab.terms.base import SmoothTerm, Term, TermPenalty
+from gamlab.terms.base import Term
+from gamlab.terms.smooth_term import SmoothTerm, TermPenalty
 
 
 @dataclass(frozen=True, eq=False)

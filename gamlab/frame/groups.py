@@ -12,8 +12,9 @@ from gamlab.data.partitions import Partitions
 from gamlab.data.rows import DataRows
 from gamlab.data.values import Labels, as_numbers
 from gamlab.formula.expression import Expression
-from gamlab.terms.base import Role, SmoothTerm
+from gamlab.terms.base import Role
 from gamlab.terms.parsing import ParsedModel
+from gamlab.terms.smooth_term import SmoothTerm
 
 
 def with_groups(

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from gamlab.errors import OptionError
 from gamlab.frame.variables import Variables
-from gamlab.terms.base import SmoothTerm
 from gamlab.terms.parsing import ParsedModel
+from gamlab.terms.smooth_term import SmoothTerm
 
 
 def with_all_regions(parsed: ParsedModel, variables: Variables) -> tuple[ParsedModel, Variables]:

@@ -12,8 +12,9 @@ from gamlab.errors import DataError, warn
 from gamlab.formula.expression import CURVE_CALLS, LABEL_CALLS, Expression
 from gamlab.limits import MAX_MAGNITUDE
 from gamlab.messages import listing
-from gamlab.terms.base import Role, SmoothTerm
+from gamlab.terms.base import Role
 from gamlab.terms.parsing import ParsedModel
+from gamlab.terms.smooth_term import SmoothTerm
 from gamlab.terms.spec import ModelSpec
 
 _TAKE_LABELS = (*LABEL_CALLS, "==", "!=", "%in%", ":", "[str]", "[map]")

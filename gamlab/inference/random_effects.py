@@ -12,7 +12,7 @@ from gamlab.arrays import Array
 from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
 from gamlab.linalg import Covariance, Sparse, level_root
-from gamlab.terms.base import SmoothTerm
+from gamlab.terms.smooth_term import SmoothTerm
 
 #: A variance counts as zero where a level's rows have less than this share of a say in its effect.
 _NO_SAY = 1e-4

@@ -15,7 +15,8 @@ from gamlab.fitting.fitted import FittedModel
 from gamlab.inference.variance_tests import VarianceTests
 from gamlab.inference.wald import UNTESTABLE, TermTest, chisq_test, term_test, weighted_test, whole_df
 from gamlab.inference.weighted_chisq import weighted_chisq_sf
-from gamlab.terms.base import SmoothTerm, Term
+from gamlab.terms.base import Term
+from gamlab.terms.smooth_term import SmoothTerm
 
 #: Reference degrees of freedom this close to a whole number are that number.
 _ROUNDING = 1e-7

@@ -13,7 +13,7 @@ from gamlab.fitting.fitted import FittedModel
 from gamlab.inference.random_effects import deviations_and_correlations, effect_root, log_parameters
 from gamlab.inference.reference import critical_value
 from gamlab.linalg import eigen, row_squares
-from gamlab.terms.base import SmoothTerm
+from gamlab.terms.smooth_term import SmoothTerm
 
 #: The curvature given to a direction in which the criterion is flat. Its interval is then unbounded.
 _LEAST_CURVATURE = 1e-12

@@ -23,7 +23,7 @@ from gamlab.inference.wald import UNTESTABLE, TermTest, term_test, whole_df
 from gamlab.inference.weighted_chisq import weighted_chisq_sf
 from gamlab.limits import TERM_ENTRIES
 from gamlab.linalg import Gram, conditional_root, nullity, qr_r, semidefinite_root, standardized, unit_vectors
-from gamlab.terms.base import SmoothTerm
+from gamlab.terms.smooth_term import SmoothTerm
 
 #: Below this share of the largest, a weight of the null distribution is rounding error.
 _NEGLIGIBLE = 1e-11

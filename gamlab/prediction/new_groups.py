@@ -14,7 +14,8 @@ from gamlab.data.frame import Frame, new_labels_key
 from gamlab.fitting.fitted import FittedModel
 from gamlab.inference.averaging import averaged
 from gamlab.linalg import eigen, level_root, row_squares
-from gamlab.terms.base import SmoothTerm, Term
+from gamlab.terms.base import Term
+from gamlab.terms.smooth_term import SmoothTerm
 
 #: Below this share of the largest, an eigenvalue of a level's scaled penalty belongs to a fixed effect.
 _UNPENALIZED = 1e-13

@@ -13,8 +13,8 @@ from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
 from gamlab.rbridge.literals import call, literal
 from gamlab.rbridge.series import bam_arguments, bam_caveats
-from gamlab.terms.base import SmoothTerm
 from gamlab.terms.parametric import ParametricTerm
+from gamlab.terms.smooth_term import SmoothTerm
 
 #: A longer option, such as a boundary, is defined before the call, since mgcv makes text of its formula.
 _LONGEST_OPTION = 200

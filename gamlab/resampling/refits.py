@@ -31,8 +31,8 @@ from gamlab.matrix.component import Component, Grouping
 from gamlab.prediction.predictors import linear_predictors
 from gamlab.resampling.clusters import Clusters, Drawn
 from gamlab.resampling.stretches import as_new_series
-from gamlab.terms.base import SmoothTerm
 from gamlab.terms.by_variables import side_by_side
+from gamlab.terms.smooth_term import SmoothTerm
 
 #: From this many rows, merging the repeats of a draw saves more than it costs.
 MERGED_ROWS = 2_000

@@ -8,8 +8,8 @@ import numpy as np
 
 from gamlab.arrays import Array
 from gamlab.fitting.fitted import FittedModel
-from gamlab.terms.base import SmoothTerm
 from gamlab.terms.shapes import Conditions
+from gamlab.terms.smooth_term import SmoothTerm
 
 #: A condition binds if it is met by less than this share of its standard error.
 _TIGHT = 1e-4

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from gamlab.errors import FormulaError
 from gamlab.limits import MAX_COEFFICIENTS
-from gamlab.terms.base import SmoothTerm
 from gamlab.terms.by_variables import copies, warn_of_missing_main_effects
 from gamlab.terms.call import suggest
 from gamlab.terms.data import TermData
@@ -15,6 +14,7 @@ from gamlab.terms.matrix_covariates import build_summed
 from gamlab.terms.penalized import PenalizedTerm
 from gamlab.terms.shapes import check_attainable
 from gamlab.terms.side_conditions import impose_side_conditions
+from gamlab.terms.smooth_term import SmoothTerm
 from gamlab.terms.spec import PredictorSpec
 
 

@@ -11,7 +11,7 @@ from gamlab.data.frame import Variable
 from gamlab.errors import DataError, warn
 from gamlab.matrix.builder import MatrixBuilder
 from gamlab.matrix.component import Component, Grouping
-from gamlab.terms.base import SmoothTerm
+from gamlab.terms.smooth_term import SmoothTerm
 from gamlab.terms.spec import PredictorSpec
 
 _FEW_CODES = 6

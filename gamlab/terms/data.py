@@ -16,8 +16,8 @@ from gamlab.data.sample import Sample
 from gamlab.data.times import TimeScale
 from gamlab.matrix.builder import MatrixBuilder
 from gamlab.matrix.component import Component, Grouping, Margin
-from gamlab.terms.base import SmoothTerm
 from gamlab.terms.by_variables import copies, multiplies
+from gamlab.terms.smooth_term import SmoothTerm
 
 T = TypeVar("T", bound=SmoothTerm)
 

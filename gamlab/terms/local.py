@@ -13,8 +13,9 @@ from gamlab.data.frame import Frame
 from gamlab.saved import Saved
 from gamlab.smoothers import Curve
 from gamlab.smoothers.registry import SMOOTHERS
-from gamlab.terms.base import QuadraticForm, SmoothTerm, TermPenalty
+from gamlab.terms.base import QuadraticForm
 from gamlab.terms.call import Call
+from gamlab.terms.smooth_term import SmoothTerm, TermPenalty
 
 #: A nonlinear part with fewer degrees of freedom is rounding error.
 NO_DF = 1e-3

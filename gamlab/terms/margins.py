@@ -19,10 +19,11 @@ from gamlab.errors import DataError, warn
 from gamlab.limits import MAX_ORDER
 from gamlab.linalg import semidefinite_root
 from gamlab.matrix.component import Component, Margin
-from gamlab.terms.base import Role, SmoothTerm, TermPenalty
+from gamlab.terms.base import Role
 from gamlab.terms.calendars import calendar_period
 from gamlab.terms.call import Call, entries, suggest
 from gamlab.terms.data import TermData
+from gamlab.terms.smooth_term import SmoothTerm, TermPenalty
 
 T = TypeVar("T", bound=SmoothTerm)
 

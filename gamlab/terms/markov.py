@@ -17,9 +17,10 @@ from gamlab.linalg import Field, Sparse
 from gamlab.matrix.component import Component, Margin
 from gamlab.messages import listing
 from gamlab.saved import require
-from gamlab.terms.base import Role, SmoothTerm, TermPenalty
+from gamlab.terms.base import Role
 from gamlab.terms.data import TermData
 from gamlab.terms.penalized import PenalizedTerm
+from gamlab.terms.smooth_term import SmoothTerm, TermPenalty
 
 T = TypeVar("T", bound=SmoothTerm)
 

@@ -22,9 +22,9 @@ from gamlab.linalg import eigen, explained_columns
 from gamlab.matrix.builder import EntryBuilder, MatrixBuilder
 from gamlab.matrix.component import Component
 from gamlab.matrix.summation import has_equal_rows
-from gamlab.terms.base import SmoothTerm
 from gamlab.terms.data import TermData
 from gamlab.terms.penalized import PenalizedTerm
+from gamlab.terms.smooth_term import SmoothTerm
 
 T = TypeVar("T", bound=SmoothTerm)
 

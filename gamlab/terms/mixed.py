@@ -13,11 +13,12 @@ from gamlab.data.frame import Frame
 from gamlab.limits import MAX_LEVEL_COEFFICIENTS
 from gamlab.linalg import dependent_columns, inverse_root
 from gamlab.matrix.component import Component, Margin
-from gamlab.terms.base import Role, TermPenalty
+from gamlab.terms.base import Role
 from gamlab.terms.data import TermData
 from gamlab.terms.parametric import ParametricTerm, joined_rows, parametric_terms
 from gamlab.terms.penalized import PenalizedTerm
 from gamlab.terms.random_effect import RANDOM_ROLE
+from gamlab.terms.smooth_term import TermPenalty
 from gamlab.terms.spec import PredictorSpec
 
 #: Their covariance has k (k + 1) / 2 parameters, which few data sets can inform beyond this k.

@@ -25,7 +25,8 @@ from gamlab.matrix.component import Component, Grouping, Margin, row_kron
 from gamlab.matrix.levels import LevelPlacement
 from gamlab.messages import listing
 from gamlab.saved import Saved, require, require_sizes
-from gamlab.terms.base import Term, TermPenalty
+from gamlab.terms.base import Term
+from gamlab.terms.smooth_term import TermPenalty
 from gamlab.terms.spec import PredictorSpec
 
 _MAX_POLYNOMIAL_LEVELS = 95

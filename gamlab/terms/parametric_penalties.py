@@ -15,8 +15,8 @@ from gamlab.limits import MAX_COEFFICIENTS
 from gamlab.linalg import eigen, singular
 from gamlab.messages import did_you_mean, listing
 from gamlab.saved import Saved
-from gamlab.terms.base import TermPenalty
 from gamlab.terms.parametric import ParametricTerm
+from gamlab.terms.smooth_term import TermPenalty
 
 _OPTIONS = ("sp", "rank", "L")
 #: On a unit diagonal, smaller eigenvalues than this share of the largest are zero.

@@ -17,11 +17,11 @@ from gamlab.formula.names import Names, is_patsy_tensor
 from gamlab.formula.origin import Origin
 from gamlab.formula.survival import STRATA, SURV, as_stratum, surv_arguments
 from gamlab.formula.syntax import Node, is_name, parse, parse_expression
-from gamlab.terms.base import SmoothTerm
 from gamlab.terms.call import Call, entries
 from gamlab.terms.registry import FUNCTIONS, resolve
 from gamlab.terms.shapes import in_one_spelling
 from gamlab.terms.sharing import require_terms, shared_apart, shared_sides
+from gamlab.terms.smooth_term import SmoothTerm
 from gamlab.terms.spec import ModelSpec, PredictorSpec
 
 # The options that an unnamed number, and unnamed text, most likely mean. Other smooths have k and bs.

@@ -19,10 +19,11 @@ from gamlab.bases.shaped import ShapedSpline
 from gamlab.data.frame import Frame
 from gamlab.errors import DataError, OptionError
 from gamlab.matrix.component import Component, Margin
-from gamlab.terms.base import Role, SmoothTerm, TermPenalty
+from gamlab.terms.base import Role
 from gamlab.terms.data import TermData
 from gamlab.terms.regions import Regions
 from gamlab.terms.shapes import held_everywhere, in_r_spelling
+from gamlab.terms.smooth_term import SmoothTerm, TermPenalty
 
 #: The shares of its coefficients from which a term's edf may be held back by k, and are near their limit.
 _HIGH_EDF, _NEAR_LIMIT = 0.6, 0.9

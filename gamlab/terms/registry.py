@@ -2,7 +2,7 @@
 
 from gamlab.terms.adaptive_surface import AdaptiveSmooth
 from gamlab.terms.anova_product import AnovaProduct
-from gamlab.terms.base import Role, SmoothTerm
+from gamlab.terms.base import Role
 from gamlab.terms.call import Call
 from gamlab.terms.factor_smooth import FactorSmooth
 from gamlab.terms.local import LocalTerm
@@ -12,6 +12,7 @@ from gamlab.terms.random_effect import RandomEffect
 from gamlab.terms.regions import with_regions_read
 from gamlab.terms.ridge import Ridge
 from gamlab.terms.smooth import Smooth
+from gamlab.terms.smooth_term import SmoothTerm
 from gamlab.terms.soap import SoapSmooth
 from gamlab.terms.sum_to_zero import SumToZeroSmooth
 from gamlab.terms.tensor import TensorInteraction, TensorProduct

@@ -10,9 +10,10 @@ import numpy as np
 
 from gamlab.bases.linear import LinearBasis
 from gamlab.matrix.component import Component, Margin
-from gamlab.terms.base import Role, TermPenalty
+from gamlab.terms.base import Role
 from gamlab.terms.data import TermData
 from gamlab.terms.penalized import PenalizedTerm
+from gamlab.terms.smooth_term import TermPenalty
 
 
 class Ridge(PenalizedTerm, tag="ridge"):

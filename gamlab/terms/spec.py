@@ -7,7 +7,7 @@ from itertools import cycle
 from gamlab.data.follow_up import FollowUp
 from gamlab.errors import FormulaError
 from gamlab.saved import Saved
-from gamlab.terms.base import SmoothTerm
+from gamlab.terms.smooth_term import SmoothTerm
 
 
 @dataclass(frozen=True)

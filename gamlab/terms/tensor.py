@@ -14,7 +14,7 @@ from gamlab.arrays import Array
 from gamlab.bases.base import PenalizedBasis
 from gamlab.linalg import singular
 from gamlab.matrix.component import Component, Grouping
-from gamlab.terms.base import Role, TermPenalty
+from gamlab.terms.base import Role
 from gamlab.terms.call import Call
 from gamlab.terms.data import TermData
 from gamlab.terms.margins import BasisRequest, basis_class, basis_role, request_basis, with_basis
@@ -22,6 +22,7 @@ from gamlab.terms.markov import REGION_ROLE, region_margin
 from gamlab.terms.penalized import PenalizedTerm
 from gamlab.terms.random_effect import RANDOM_ROLE, random_columns
 from gamlab.terms.regions import Regions
+from gamlab.terms.smooth_term import TermPenalty
 
 _SINGULAR = np.finfo(float).eps ** (2 / 3)
 _FACTOR_ROLES = {"re": RANDOM_ROLE, "mrf": REGION_ROLE}

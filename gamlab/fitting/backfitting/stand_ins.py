@@ -24,8 +24,8 @@ from gamlab.saved import require
 from gamlab.smoothers import Curve
 from gamlab.smoothers.local import LocalSmoother
 from gamlab.smoothers.sites import Sites, as_columns
-from gamlab.terms.base import TermPenalty
 from gamlab.terms.local import NO_DF, LocalTerm
+from gamlab.terms.smooth_term import TermPenalty
 
 MAX_COLUMNS = 200
 _LEAST_ADAPTIVE_DF = 4

@@ -16,8 +16,8 @@ from gamlab.errors import DataError, OptionError
 from gamlab.fitting.backfitting.inverses import pseudo_inverse
 from gamlab.smoothers import Curve, Weighted, make_smoother
 from gamlab.smoothers.sites import Sites
-from gamlab.terms.base import SmoothTerm
 from gamlab.terms.local import BackfitCurve, LocalTerm
+from gamlab.terms.smooth_term import SmoothTerm
 from gamlab.threads import parallel_map
 
 T = TypeVar("T")

@@ -34,7 +34,7 @@ from gamlab.fitting.uncertainty.score_sums import (
 from gamlab.limits import MAX_COEFFICIENTS
 from gamlab.linalg import Covariance, Gram, Penalty, eigen
 from gamlab.matrix.builder import MatrixBuilder
-from gamlab.terms.base import SmoothTerm
+from gamlab.terms.smooth_term import SmoothTerm
 
 #: The power of ``1 - leverage`` that divides each squared score.
 _POWERS = {"HC2": 1, "HC3": 2}
