@@ -201,14 +201,14 @@ class Coordinates:
         for term, penalty, owner in parameters.penalties(self._design):
             traces[owner] += (trace := penalty.diagonal.sum())
             available[owner] += information[term.columns] @ (penalty.diagonal > _NEGLIGIBLE * trace)
-        rho = np.log(
+        log_sp = np.log(
             np.divide(available, traces, out=np.ones(len(traces)), where=available > 0)[parameters.is_free]
         )
         for one in self.penalties.correlated:  # between equal penalties, an angle would have no effect
-            rho[one.parameters[: one.columns.shape[1]]] += np.arange(one.columns.shape[1])[
+            log_sp[one.parameters[: one.columns.shape[1]]] += np.arange(one.columns.shape[1])[
                 : len(one.parameters)
             ]
-        return rho
+        return log_sp
 
     @property
     def aliased(self) -> Array:

@@ -82,11 +82,11 @@ class PenalizedFit:
         self.problem = problem
         self._selection = Selection(self.steps, limit.check, problem.smoothing.redundant(problem.design))
 
-    def search(self, rho: Array | None = None) -> Optimum:
+    def search(self, log_sp: Array | None = None) -> Optimum:
         """Find the optimum, from the log smoothing parameters of a similar fit if there is one."""
         while True:
             try:
-                return self._search(self._starts() if rho is None else [self.steps.bounds.clip(rho)])
+                return self._search(self._starts() if log_sp is None else [self.steps.bounds.clip(log_sp)])
             except np.linalg.LinAlgError as error:
                 self._adopt(self.problem.more_accurate(error))
 

@@ -33,7 +33,7 @@ def estimates_at(
 ) -> Estimates:
     design, coordinates, objective = problem.design, problem.coordinates, problem.objective
     best, change = optimum.best, coordinates.reparameterization
-    rho, theta = best.x[: coordinates.penalties.count], best.x[coordinates.penalties.count :]
+    log_sp, theta = best.x[: coordinates.penalties.count], best.x[coordinates.penalties.count :]
     for coefficients in _candidates(optimum):
         family = objective.fitted_family(coefficients, theta)
         outcomes = objective.outcomes(coefficients, theta)
@@ -48,13 +48,13 @@ def estimates_at(
     if criterion.scale is None and not family.reports_criterion_scale:
         scale = fletcher_scale(pearson, skew, criterion.rows, edf.sum())
     corrected, corrected_df = None, edf.sum()
-    if criterion.is_likelihood and len(rho):
+    if criterion.is_likelihood and len(log_sp):
         is_general = family.n_predictors > 1 or family.is_survival
         corrected = corrected_covariance(inverse, scale, best, change, is_general, control.tolerance)
         corrected_df = min(corrected.trace(gram) / scale, edf1.sum()) - (free_edf.sum() - edf.sum())
 
     sp = problem.smoothing.values.copy()
-    sp[problem.smoothing.is_free] = np.exp(rho)
+    sp[problem.smoothing.is_free] = np.exp(log_sp)
     # REML depends on the scaling of the unpenalized columns, and is reported for the formula's own.
     shift = sum(one.log_determinant for one in design.orthogonalizations) / 2 * (criterion.method == "REML")
     fit = Fit(

@@ -1,4 +1,4 @@
-"""The criterion as a function of ρ alone, with the smoothing parameters at their best for each value.
+"""The criterion as a function of the AR(1) coefficient ρ alone, with the best smoothing parameters at each.
 
 A wiggly trend with weak correlation and a stiff one with strong correlation can explain the same rows, so it
 often has two minima. It therefore both checks the search, and gives the interval.
@@ -33,7 +33,7 @@ class ProfilePoint(NamedTuple):
 
     value: float
     theta: float
-    smoothing: Array
+    log_sp: Array
 
 
 def rho_profile(steps: Stepper, best: Evaluation) -> list[ProfilePoint]:
@@ -48,7 +48,7 @@ def _walk(steps: Stepper, centre: ProfilePoint, step: float, sign: int) -> Itera
     lower, upper, last = steps.bounds.lower[-1], steps.bounds.upper[-1], centre
     while last.value < centre.value + _HIGHEST and (last.theta < upper if sign > 0 else last.theta > lower):
         step = min(step, _LONGEST * max(abs(last.theta), 1))
-        point = _at(steps, float(np.clip(last.theta + sign * step, lower, upper)), last.smoothing)
+        point = _at(steps, float(np.clip(last.theta + sign * step, lower, upper)), last.log_sp)
         yield from _near_limit(steps, centre, last, point)
         yield (last := point)
         step *= _GROWTH
@@ -66,7 +66,7 @@ def _near_limit(
         if not (miss(inner) < -_CLOSE and miss(outer) > _CLOSE):
             return
         theta = np.interp(0, [miss(inner), miss(outer)], [inner.theta, outer.theta])
-        yield (point := _at(steps, float(theta), inner.smoothing))
+        yield (point := _at(steps, float(theta), inner.log_sp))
         inner, outer = (point, outer) if miss(point) < 0 else (inner, point)
 
 

@@ -54,22 +54,22 @@ class SerialFit(PenalizedFit):
         assert isinstance(self.problem.objective, SerialRows)
         return self.problem.objective
 
-    def search(self, rho: Array | None = None) -> Optimum:
-        optimum = self.nearest(rho)
+    def search(self, log_sp: Array | None = None) -> Optimum:
+        optimum = self.nearest(log_sp)
         if self.settings.rho is None:
             self._profile = rho_profile(self.steps, optimum.best)
             lowest = min(self._profile, key=lambda point: point.value)
             if lowest.value < optimum.best.value - self.control.likelihood_margin:
-                optimum = self.nearest(lowest.smoothing, lowest.theta)
+                optimum = self.nearest(lowest.log_sp, lowest.theta)
                 self._profile = rho_profile(self.steps, optimum.best)
         return optimum
 
-    def nearest(self, rho: Array | None, theta: float | None = None) -> Optimum:
+    def nearest(self, log_sp: Array | None, theta: float | None = None) -> Optimum:
         """The optimum that is nearest to these log smoothing parameters, and to this θ if that is free."""
         if theta is not None and self.settings.rho is None:
             self._rows.restart(np.clip([theta], *self._rows.theta_bounds))
             self._adopt(self.problem)
-        optimum = super().search(rho)
+        optimum = super().search(log_sp)
         if self._rows.responses.is_least_squares:
             return optimum
         for iteration in range(self.control.max_iterations):

@@ -139,7 +139,7 @@ class PenalizedRefit(Refit):
         design.matrix(self._builder)
         self._frame = one_frame(self._builder.chunks)
         smoothing = SmoothingParameters.of(design, self._settings.sp)
-        self._rho = np.log(fit.smoothing.values[smoothing.is_free])
+        self._log_sp = np.log(fit.smoothing.values[smoothing.is_free])
         coordinates = Coordinates(design, smoothing, fit.information)
         self._aliased, start = coordinates.aliased, design.orthogonalized(fit.coefficients)
         self._start = coordinates.reparameterization.inner(start)
@@ -159,11 +159,11 @@ class PenalizedRefit(Refit):
     def _optimum(self, fitter: PenalizedFit, is_alike: bool) -> Optimum:
         fit, fitter.steps.saturated = self.model.fit, self._saturated
         if fit.serial and isinstance(fitter, SerialFit):
-            optimum = fitter.nearest(self._rho, np.arctanh(fit.serial.rho))
-        elif found := warm_start(fitter.steps, self._rho, self._start if is_alike else None, fit.scale):
+            optimum = fitter.nearest(self._log_sp, np.arctanh(fit.serial.rho))
+        elif found := warm_start(fitter.steps, self._log_sp, self._start if is_alike else None, fit.scale):
             return found
         else:
-            optimum = fitter.search(self._rho)
+            optimum = fitter.search(self._log_sp)
         separated = separated_terms(*fitter.estimates(optimum)) if fit.family.can_separate else ()
         self.refuse_failure(optimum.converged, separated)
         return optimum

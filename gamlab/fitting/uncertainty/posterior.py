@@ -113,7 +113,7 @@ class Profile:
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """``β ~ N(V X'Wz, φV)`` in fitting coefficients, at the free log smoothing parameters `rho`.
+    """``β ~ N(V X'Wz, φV)`` in fitting coefficients, at the free log smoothing parameters `log_sp`.
 
     `hessian` is X'WX, and `moments` is X'Wz for the working response z. With several predictors
     the loss need not be convex.
@@ -122,7 +122,7 @@ class Posterior:
     coordinates: Coordinates
     hessian: Gram
     moments: Array
-    rho: Array
+    log_sp: Array
     scale: float
     is_convex: bool = True
 
@@ -142,16 +142,16 @@ class Posterior:
         coordinates = Coordinates(
             design, replace(unknown, values=values, is_free=np.isnan(values)), fit.information
         )
-        change, rho = coordinates.reparameterization, np.log(smoothing.values[smoothing.is_free])
+        change, log_sp = coordinates.reparameterization, np.log(smoothing.values[smoothing.is_free])
         hessian = change.inner_gram(fit.information)
         beta = change.inner(model.design.orthogonalized(fit.coefficients))
-        moments = hessian @ beta + coordinates.penalties.at(rho).times(beta)
+        moments = hessian @ beta + coordinates.penalties.at(log_sp).times(beta)
         is_convex = fit.family.n_predictors == 1 or fit.family.fits_quantiles
-        return cls(coordinates, hessian, moments, rho, fit.scale, is_convex)
+        return cls(coordinates, hessian, moments, log_sp, fit.scale, is_convex)
 
     @cached_property
     def penalty(self) -> Penalty:
-        return self.coordinates.penalties.at(self.rho)
+        return self.coordinates.penalties.at(self.log_sp)
 
     @cached_property
     def inverse(self) -> Covariance:

@@ -67,7 +67,7 @@ def _given_others(posterior: Posterior, tested: Array) -> tuple[Array, Array, Ar
     is_own = np.array([tested[penalties.reach(one > 0)].all() for one in penalties.strengths], dtype=bool)
     for term in penalties.correlated:  # angles have no strengths of their own
         is_own[term.parameters] = tested[term.columns].all()
-    there = replace(posterior, rho=np.where(is_own, posterior.coordinates.balanced(), posterior.rho))
+    there = replace(posterior, log_sp=np.where(is_own, posterior.coordinates.balanced(), posterior.log_sp))
     root, placed = qr_r(there.inverse.root(columns).T).T, np.zeros((len(columns), penalties.size))
     placed[:, columns] = root.T
     penalty = there.penalty.times(placed) @ placed.T
