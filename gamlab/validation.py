@@ -117,8 +117,9 @@ def cross_validate(
     if "freq_weights" in request.arguments:
         raise GamlabError("cross_validate takes no freq_weights=. Use weights=, or repeat the rows.")
     settings, parsed = request.settings, {}
+    form = settings.family.response_form
     scores = ("pinball",) if settings.family.fits_quantiles else SCORES
-    default = "deviance" if settings.family.is_survival else scores[0]
+    default = "deviance" if form.holds_follow_up else scores[0]
     check_choice("score", score := default if score is None else score, scores)
     for label, formula in _labelled(formulas).items():
         parsed[label], by_row = replace(request, formula=formula).parse(reserved)
@@ -126,7 +127,6 @@ def cross_validate(
     expressions = (value for one in parsed.values() for value in (one.expressions | one.arguments).values())
     sources = [name for value in expressions for name in value.sources]
     table = narrowed(as_partitions(table), [*sources, *reserved, *settings.aside.columns]).outline()
-    form = settings.family.response_form
     with distinct_warnings():
         # This pass finds the usable rows and the names of the levels. Nothing else that it learns is used.
         everything = {

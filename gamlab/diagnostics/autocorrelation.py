@@ -34,7 +34,7 @@ _OUTLYING = 3
 @cached(AUTOCORRELATED)
 def autocorrelated(model: FittedModel) -> dict[str, tuple[str | None, float]]:
     """The time columns that show it, the clearest first, with the series' factor and lag-1 correlation."""
-    if model.fit.family.is_survival:  # residuals fall with the time of the event, by which rows may be sorted
+    if model.spec.follow_up:  # residuals fall with the time of the event, by which rows may be sorted
         return {}
     scored = [(score, one) for one in residual_series(model) if (score := evidence(one)) > CLEAR_SCORE]
     found: dict[str, tuple[str | None, float]] = {}

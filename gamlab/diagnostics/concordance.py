@@ -17,7 +17,7 @@ _DECIMALS = 9
 
 @cached("concordance")
 def fitted_concordance(model: FittedModel) -> float:
-    if not model.fit.family.is_survival:
+    if not model.spec.follow_up:
         return math.nan
     training = model.rows("The concordance")
     return concordance(model, one_frame(training.frames), training.eta()[0])

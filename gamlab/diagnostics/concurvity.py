@@ -60,8 +60,8 @@ def unweighted_gram(model: FittedModel) -> PlainGram:
 
 
 def _cross_product(model: FittedModel, matrix: ModelMatrix) -> PlainGram:
-    """A survival model has no intercept, but its baseline hazard takes up the mean of each column."""
-    if not model.fit.family.is_survival:
+    """Where the family absorbs a constant, it takes up the mean of each column, as an intercept would."""
+    if not model.fit.family.absorbs_constant:
         return matrix.gram()
     sums = matrix.parts.total(lambda part: part.block().transposed_times(np.ones((1, len(part.frame)))))
     gram, root = matrix.gram(), matrix.stored.inner_gradient(sums)[:, None] / math.sqrt(matrix.size)

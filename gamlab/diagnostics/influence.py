@@ -27,7 +27,7 @@ def influence(model: FittedModel) -> pd.DataFrame:
     training, fit = model.rows("influence()"), model.fit
     if fit.serial:
         return _whitened_influence(model, training, fit.serial.rho)
-    if fit.family.is_survival:
+    if model.spec.follow_up:
         return hazard_influence(model)
     portable = model.without_rows()
 
@@ -42,7 +42,7 @@ def influence(model: FittedModel) -> pd.DataFrame:
 def coefficient_influence(model: FittedModel) -> pd.DataFrame:
     """What each row adds to each coefficient, by one Newton step, in the model's own standard errors."""
     training, fit, design = model.rows("dfbetas"), model.fit, model.design
-    if fit.serial or fit.family.is_survival or not design.has_matrix:
+    if fit.serial or model.spec.follow_up or not design.has_matrix:
         raise GamlabError("dfbetas needs independent rows and no local smoother. See influence().")
     check_size(max(model.counts.used, design.size), design.size, "dfbetas", "See influence().")
     portable, covariance = model.without_rows(), fit.unwidened.dense()

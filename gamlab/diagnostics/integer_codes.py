@@ -67,7 +67,7 @@ def integer_code_notes(model: FittedModel) -> tuple[str, ...]:
     codes = integer_codes(model)
     suspects = [term for term in linear if len(codes.get(term.variables[0], ())) > 2]
     # The test needs a likelihood that is a sum over independent rows.
-    if not suspects or model.settings.is_dependent or model.fit.family.is_survival:
+    if not suspects or model.settings.is_dependent or model.spec.follow_up:
         return ()
     notes = []
     with single_blas:

@@ -88,10 +88,10 @@ class Family(Saved, ABC):
     is_categorical: ClassVar[bool] = False
     #: Whether those categories have an order.
     is_ordered: ClassVar[bool] = False
-    #: How the columns of a ``cbind`` response are read.
+    #: How the columns of its response are read.
     response_form: ClassVar[ResponseForm] = ResponseForm()
-    #: Whether the response is a time to an event, which is fitted by its partial likelihood.
-    is_survival: ClassVar[bool] = False
+    #: Whether adding a constant to the predictor changes nothing, as a baseline hazard takes it up.
+    absorbs_constant: ClassVar[bool] = False
     #: Whether its predictors are its `quantile_levels`, under losses that the fit calibrates to the data.
     fits_quantiles: ClassVar[bool] = False
     #: The number that R codes the first label of the response by.

@@ -24,6 +24,8 @@ class ResponseForm(NamedTuple):
     counts_trials: bool = False
     #: Whether they are limits, which may be infinite.
     holds_limits: bool = False
+    #: Whether they are times to an event and their strata, in which case weights may mark the events.
+    holds_follow_up: bool = False
     #: Whether each is a response in its own right, which its own formula may name.
     spans_formulas: bool = False
 

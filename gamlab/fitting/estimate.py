@@ -109,7 +109,7 @@ def _design(training: Training, builder: MatrixBuilder, family: Family, settings
     )
     if family.attainable_bounds:  # errors at the edge of the means' range need dense columns
         design = with_dense(design, builder, lambda term: not term.is_random) or design
-    if family.is_survival:
+    if spec.follow_up:
         design = survival_design(design, builder, family, settings)
     if settings.backfits(spec) and (fields := [term for term in design.smooth if term.sparse_penalty]):
         if not (denser := with_dense(design, builder, fields.__contains__)):
@@ -140,7 +140,7 @@ def _fit_likelihood(
         estimates, objective = fitter.estimates(fitter.search()), fitter.problem.objective
         # Concurvity would otherwise take a rough cross-product, or evaluate the bases again.
         needs_gram = objective.first.cancels or (builder.holds_bases and not family.is_least_squares)
-        needs_gram = needs_gram and not family.is_survival  # whose columns it centres
+        needs_gram = needs_gram and not family.absorbs_constant  # concurvity then centres the columns
         return estimates, {"unweighted cross-products": objective.matrix.gram()} if needs_gram else {}
 
     return _with_suitable_defaults(fit_with, family)

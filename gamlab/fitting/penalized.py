@@ -62,7 +62,7 @@ class PenalizedFit:
     def _objective_of(
         self, family: Family, response: Variable, progress: Progress | None
     ) -> Callable[[ModelMatrix], RowObjective]:
-        if family.is_survival:
+        if family.response_form.holds_follow_up:
             return partial(PartialLikelihood, family=family, response=response, progress=progress)
         fisher = not self.criterion.is_likelihood
         rows = ProfiledCovariance if family.n_responses > 1 else IndependentRows

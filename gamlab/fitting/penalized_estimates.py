@@ -49,7 +49,7 @@ def estimates_at(
         scale = fletcher_scale(pearson, skew, criterion.rows, edf.sum())
     corrected, corrected_df = None, edf.sum()
     if criterion.is_likelihood and len(log_sp):
-        is_general = family.n_predictors > 1 or family.is_survival
+        is_general = family.n_predictors > 1 or family.response_form.holds_follow_up
         corrected = corrected_covariance(inverse, scale, best, change, is_general, control.tolerance)
         corrected_df = min(corrected.trace(gram) / scale, edf1.sum()) - (free_edf.sum() - edf.sum())
 

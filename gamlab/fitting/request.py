@@ -95,8 +95,9 @@ class Reading:
     def fit(self, request: Request) -> FittedModel:
         """Fit the request that was read, or one that `Request.with_settings` made of it."""
         training, first, settings = self.training, self.request.settings, request.settings
-        has_parts = training.variables[training.spec.response].suffixes or training.spec.follow_up
-        is_misread = has_parts and settings.family.response_form != first.family.response_form
+        form, spec = settings.family.response_form, training.spec
+        has_parts = training.variables[spec.response].suffixes or spec.follow_up or form.holds_follow_up
+        is_misread = has_parts and form != first.family.response_form
         if is_misread or settings.aside not in (first.aside, NOTHING_ASIDE):
             # Two reads of a lazy frame need not line up, so the other columns are not read alone.
             with diverted_warnings():

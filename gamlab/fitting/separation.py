@@ -54,7 +54,7 @@ def leading_terms(design: Design, fit: Fit, training: TrainingRows, labels: tupl
 def _unbounded_terms(design: Design, fit: Fit, unit: float, pair: tuple[Frame, Outcome]) -> set[str]:
     frame, outcome = pair
     extreme = _vanished_rows(fit.family, outcome, unit)
-    if fit.family.is_survival:  # rows whose events all come first keep their weights
+    if fit.family.absorbs_constant:  # rows whose events all come first keep their weights
         extreme = np.append(extreme, [outcome.eta.argmin(), outcome.eta.argmax()])
     if not len(extreme):
         return set()
@@ -62,7 +62,7 @@ def _unbounded_terms(design: Design, fit: Fit, unit: float, pair: tuple[Frame, O
     probes = frame.take(np.concatenate([extreme, np.linspace(0, len(frame) - 1, _PROBES).astype(int)]))
     covariance = fit.unwidened.scaled(unit / fit.scale)
     rows = design.rows(probes)
-    if fit.family.is_survival:  # the baseline hazard takes up the predictor's level
+    if fit.family.absorbs_constant:
         rows -= rows.mean(axis=0)
     if max(covariance.variances(rows * is_own).max() for is_own in design.in_predictor) < _UNBOUNDED:
         return set()

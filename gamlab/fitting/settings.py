@@ -158,7 +158,7 @@ class Settings(Saved, tag="settings"):
         """What must be read of the data, beyond the formula's columns."""
         names = [*(self.series.columns if self.series else ()), self.robust and self.robust.groups]
         columns = tuple(name for name in names if name and name not in (START, GROUPS))
-        return Aside(columns, bool(self.series), self.family.is_survival)
+        return Aside(columns, bool(self.series))
 
     @property
     def known_scale(self) -> float | None:

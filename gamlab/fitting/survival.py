@@ -24,10 +24,10 @@ def survival_family(training: Training, settings: Settings) -> Family:
     """The family, which if it is one of survival has checked and learned the rows' follow-up."""
     family, follow_up, frames = settings.family, training.spec.follow_up, training.frames
     if not follow_up:
-        if family.is_survival:
+        if family.response_form.holds_follow_up:
             raise GamlabError(f"Fit the {family.name} family with gamlab.gam(), which reads its events.")
         return family
-    if not family.is_survival:
+    if not family.response_form.holds_follow_up:
         raise GamlabError(
             f"Surv() and strata() describe a survival model, which the {family.name} family is not. "
             'Use family="cox.ph", or for a parametric model of Surv(log(time), status), "cnorm" or "clog".'

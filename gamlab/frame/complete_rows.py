@@ -19,14 +19,10 @@ from gamlab.formula.expression import Expression
 
 
 class Aside(NamedTuple):
-    """Columns to read beside the formula's, which drop no row; and whether the order of the rows matters.
-
-    If the response `is_survival`, weights may mark its events.
-    """
+    """Columns to read beside the formula's, which drop no row; and whether the order of the rows matters."""
 
     columns: tuple[str, ...] = ()
     in_order: bool = False
-    is_survival: bool = False
 
 
 NOTHING_ASIDE = Aside()

@@ -136,7 +136,7 @@ def learn_parsed(
     if missing not in ("drop", "raise", "exclude"):
         raise GamlabError(f"missing= is 'drop', 'exclude' or 'raise', not {missing!r}.")
     given = {ROW_ARGUMENTS[name]: value for name, value in by_row.items() if value is not None}
-    if aside.is_survival:
+    if form.holds_follow_up:
         parsed = with_follow_up(parsed, WEIGHTS in given)
     if censoring := parsed.spec.follow_up if form.holds_limits else None:
         parsed = with_limits(parsed, censoring)

@@ -27,7 +27,7 @@ def standardized_coefficients(model: FittedModel) -> Array:
     """The same fit, written in z-scores of the numeric variables of parametric and ridge terms."""
     coefficients, uncentred = model.fit.coefficients.copy(), []
     linear = [term for term in model.design.terms if term.is_linear and term.by is None]
-    baseline = [INTERCEPT] * model.fit.family.is_survival  # it absorbs a constant, and has no coefficient
+    baseline = [INTERCEPT] * model.fit.family.absorbs_constant  # it has no coefficient
     for predictor in range(model.design.n_predictors):
         terms = [term for term in linear if predictor in term.predictors]
         names = dict.fromkeys(name for term in terms for name in term.variables)
@@ -83,7 +83,7 @@ def _rewrite(
         coefficients[term.columns] = divisors * model.fit.coefficients[term.columns]
     columns = np.flatnonzero(model.design.mask(parametric))
     is_used, before = ~model.fit.aliased[columns], coefficients[columns]
-    spare = int(model.fit.family.is_survival)
+    spare = int(model.fit.family.absorbs_constant)
 
     def factor(frame: Frame) -> Array:
         z = {name: (frame.values[name] - mean) / divisor for name, (mean, divisor) in scores.items()}

@@ -55,7 +55,7 @@ def null_log_likelihood(model: FittedModel) -> float:
     fit, own = model.fit, log_likelihood(model)
     if fit.serial or math.isnan(own):
         return math.nan
-    if fit.family.is_survival:
+    if fit.family.absorbs_constant:  # the null model has no intercept to fit
         return own - (null_deviance(model) - fit.deviance) / 2
     scale = _likelihood_scale(model)
     fitted, null = (
@@ -101,7 +101,7 @@ def bic(model: FittedModel) -> float:
 def null_deviance(model: FittedModel) -> float:
     """The deviance of an intercept alone, beside any offset."""
     family, training = model.fit.family, model.rows("The null deviance")
-    if family.is_survival:
+    if family.absorbs_constant:
         return _baseline_deviance(model)
     # As in mgcv, an extended family's null model has an intercept even where the formula has none.
     has_intercept = family.extended or model.spec.predictors[0].intercept

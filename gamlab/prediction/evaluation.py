@@ -69,7 +69,7 @@ class TermRows(NamedTuple):
         The level of ``exp(η)`` itself, and so the test of any difference, depends on the covariates' origins.
         """
         own = cls.of(model, term, frame)
-        if not model.fit.family.is_survival or term.spans_groups:
+        if not model.fit.family.absorbs_constant or term.spans_groups:
             return own
         centre = average_row(model)[term.columns]
         return cls(term, own.values - centre @ model.fit.coefficients[term.columns], own.rows - centre)
@@ -79,7 +79,7 @@ class TermRows(NamedTuple):
 def average_row(model: FittedModel) -> Array:
     """The weighted means of a survival model's columns. Those of groups are zero, as in the population."""
     design = model.design
-    if not model.fit.family.is_survival:
+    if not model.fit.family.absorbs_constant:
         return np.empty(0)
     sums, weight = np.zeros(design.size), 0.0
     for frame in model.rows("The relative hazard").frames.gather(lambda frame: frame):

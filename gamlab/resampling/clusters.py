@@ -98,7 +98,7 @@ def clusters_of(model: FittedModel, frame: Frame, cluster: Any) -> list[Clusters
     if (units := whole_units(frame)) is not None:
         return [Clusters.of_codes(units)]
     if not model.settings.is_dependent:
-        return _small_strata(model, frame) if model.fit.family.is_survival else []
+        return _small_strata(model, frame) if model.spec.follow_up else []
     lags = model.settings.robust.maxlags if model.settings.robust else 0
     codes = stretches(frame, max(lags + 1, len(frame) ** (1 / 3)))
     return [replace(Clusters.of_codes(codes), are_whitened=bool(model.fit.serial))]

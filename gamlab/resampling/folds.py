@@ -120,9 +120,7 @@ def hold_out(training: Training, fold: Table, everything: Variables, settings: S
         lambda one: (_total_error(family, one), float(one.observed.weights.sum()))
     )
     eta = linear_predictors(model, frame)[0]
-    seen = None
-    if family.is_survival:
-        seen = _follow_up(model, one_frame(rows.frames)), rows.eta()
+    seen = (_follow_up(model, one_frame(rows.frames)), rows.eta()) if model.spec.follow_up else None
     return HeldOut(model.without_rows(), frame, eta, positions, obstacles, error / weight, seen)
 
 
@@ -136,8 +134,6 @@ def _total_error(family: Family, outcome: Outcome) -> float:
     if family.fits_quantiles:
         return float(family.unit_deviance(*outcome).sum()) / (2 * family.n_predictors)
     responses = family.response_columns(outcome.observed)
-    if family.is_survival:  # it has no mean, and so no squared error
-        return np.nan
     return outcome.observed.total(np.square(responses - family.expectation(outcome.eta)).sum(axis=0))
 
 

@@ -12,12 +12,13 @@ from gamlab.arrays import Array
 from gamlab.data.values import Level
 from gamlab.diagnostics.condition_number import condition_number
 from gamlab.families.base import Family
-from gamlab.families.survival.cox import expected_events
 from gamlab.fitting.fitted import FittedModel, Outcome
 from gamlab.inference import statistics
 from gamlab.inference.reference import critical_value, two_sided_p
 from gamlab.inference.scaling import standardized_coefficients
 from gamlab.inference.wald import covariance_of
+from gamlab.results.labels import labelled
+from gamlab.results.response_scale import response_scale
 
 
 class BaseResults:
@@ -252,10 +253,7 @@ class BaseResults:
         As in mgcv, ``ocat`` and ``multinom`` give linear predictors. `predict` gives their probabilities.
         A Cox model gives the probability of having no event while the row is at risk.
         """
-        family = self.family
-        if family.is_survival:
-            return self._by_row("fittedvalues", lambda outcome: np.exp(-expected_events(*outcome))[None])
-        return self._by_row("fittedvalues", lambda outcome: family.fitted(outcome.eta))
+        return self._by_row("fittedvalues", response_scale(self.fitted).fitted)
 
     @property
     def resid_response(self) -> pd.Series:
@@ -285,21 +283,3 @@ class BaseResults:
         return self.fitted.rows(name).by_row(
             lambda frame, outcome: labelled(columns(outcome), frame.index, name)
         )
-
-
-def labelled(columns: Array, index: pd.Index, name: str) -> pd.Series | pd.DataFrame:
-    """A series for one column, or a frame with columns `name`, `name.1` and so on."""
-    if len(columns) == 1:
-        return pd.Series(columns[0], index, name=name, copy=True)
-    return pd.DataFrame(columns.T, index, [numbered(name, j) for j in range(len(columns))], copy=True)
-
-
-def numbered(name: str, position: int) -> str:
-    return f"{name}.{position}" if position else name
-
-
-def numbered_frame(groups: dict[str, Array], index: pd.Index) -> pd.DataFrame:
-    """A column for each row of each group: all the first rows, then all the second, and so on."""
-    count = len(next(iter(groups.values())))
-    columns = {numbered(name, j): values[j] for j in range(count) for name, values in groups.items()}
-    return pd.DataFrame(columns, index, copy=False)

@@ -25,7 +25,7 @@ from gamlab.inference.wald import covariance_of
 from gamlab.prediction import simulation
 from gamlab.prediction.evaluation import portable_for_means
 from gamlab.prediction.predictors import find_terms
-from gamlab.results.base import numbered
+from gamlab.results.labels import numbered
 from gamlab.results.new_rows import over_rows, response_frame, weights_of
 from gamlab.results.plots import Plots
 from gamlab.terms.base import Term

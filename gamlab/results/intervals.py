@@ -7,22 +7,18 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from gamlab.arrays import Array
 from gamlab.data.frame import Frame
 from gamlab.data.source import as_partitions
 from gamlab.errors import GamlabError
-from gamlab.families.base import Family
 from gamlab.fitting.fitted import FittedModel
 from gamlab.inference.averaging import interval_covariance
 from gamlab.inference.reference import critical_value
-from gamlab.linalg import Covariance
-from gamlab.prediction import intervals, predictors, survival
+from gamlab.prediction import intervals
 from gamlab.prediction.forecasts import Continuation
-from gamlab.prediction.new_groups import new_group_variances
 from gamlab.prediction.predictors import standard_errors
-from gamlab.results.base import numbered, numbered_frame
+from gamlab.results.labels import numbered, numbered_frame
 from gamlab.results.new_rows import Labelled, with_gaps
-from gamlab.terms.base import Term
+from gamlab.results.response_scale import ResponseScale, response_scale
 
 
 class Prediction:
@@ -78,47 +74,10 @@ class Prediction:
         return as_partitions(self._moments).map(compute).concatenated()
 
 
-def survival_moments(
-    model: FittedModel, excluded: list[Term], covariance: Covariance, averaged: Covariance, frame: Frame
-) -> pd.DataFrame:
-    """The `moments_at` of the probability of survival, where eta is the log of the cumulative hazard."""
-    times = frame.values[model.spec.response][None]
-    logs, errors = survival.log_cumulative_hazards(model, frame, times, excluded, [covariance, averaged])
-    means = {"mean": survival.survival_at(logs), "mean_se": survival.survival_errors(logs, errors[0])}
-    return numbered_frame(means | {"eta": logs, "eta_rmse": np.maximum(*errors)}, frame.index)
-
-
-def moments_at(
-    model: FittedModel, excluded: list[Term], covariance: Covariance, averaged: Covariance, frame: Frame
-) -> pd.DataFrame:
-    """All that intervals need of the rows. Those named rmse are errors under the `averaged` covariance."""
-
-    def errors_under(covariance: Covariance) -> tuple[Array, Array, Array, Array]:
-        eta, variances = predictors.linear_predictors(model, frame, excluded, covariance)
-        means, slopes = model.fit.family.means_with_slopes(eta)
-        of_means = predictors.response_variances(slopes, variances)
-        return eta, means, standard_errors(of_means), standard_errors(np.einsum("aai->ai", variances))
-
-    eta, means, mean_errors, link_errors = found = errors_under(covariance)
-    *_, wider_mean, wider_link = found if averaged is covariance else errors_under(averaged)
-    groups = {
-        "mean": means,
-        "mean_se": mean_errors,
-        "mean_rmse": np.maximum(mean_errors, wider_mean),
-        "eta": eta,
-        "eta_rmse": np.maximum(link_errors, wider_link),
-        "group_sd": np.sqrt(new_group_variances(model, frame, excluded)),
-    }
-    if (least := predictors.least_predictors(model, frame, excluded)) is not None:
-        groups["least_eta"] = least
-    columns = {numbered(name, j): row for name, rows in groups.items() for j, row in enumerate(rows)}
-    return pd.DataFrame(columns | {"weights": predictors.row_weights(model, frame)}, frame.index)
-
-
 def forecast_moments(model: FittedModel, continuation: Continuation, frame: Frame) -> pd.DataFrame:
-    """The `moments_at` given the last rows. A share r² of a new error's variance is then known."""
+    """The `ResponseScale.moments` given the last rows. A share r² of a new error's variance is then known."""
     covariances = model.fit.covariance, interval_covariance(model)
-    moments = moments_at(model, [], model.fit.covariance, model.fit.covariance, frame)
+    moments = ResponseScale(model).moments([], model.fit.covariance, model.fit.covariance, frame)
     errors, wider = (standard_errors(continuation.variances(model, frame, one)) for one in covariances)
     means, weights = moments["mean"].to_numpy() + continuation.shifts(frame), moments["weights"].to_numpy()
     return moments.assign(
@@ -132,7 +91,7 @@ def forecast_moments(model: FittedModel, continuation: Continuation, frame: Fram
 
 
 def _intervals(model: FittedModel, critical: float, with_responses: bool, table: pd.DataFrame) -> Labelled:
-    """The intervals of a table of `moments_at`, which reach `critical` times the rmse."""
+    """The intervals of a table of moments, which reach `critical` times the rmse."""
     complete = table["eta"].notna().to_numpy()
     family, moments = model.fit.family, table[complete]
     means, errors, mean_rmse, eta, link_errors = (
@@ -140,7 +99,8 @@ def _intervals(model: FittedModel, critical: float, with_responses: bool, table:
         for name in ("mean", "mean_se", "mean_rmse", "eta", "eta_rmse")
     )
     least = moments.filter(regex=r"^least_eta(\.|$)").to_numpy().T
-    lower, upper = _mean_limits(family, means, critical * mean_rmse, eta, critical * link_errors, least)
+    scale = response_scale(model)
+    lower, upper = scale.limits(means, critical * mean_rmse, eta, critical * link_errors, least)
     result = numbered_frame(
         {"mean": means, "mean_se": errors, "mean_ci_lower": lower, "mean_ci_upper": upper}, moments.index
     )
@@ -152,24 +112,3 @@ def _intervals(model: FittedModel, critical: float, with_responses: bool, table:
         ends_of_each = numbered_frame({"obs_ci_lower": lower, "obs_ci_upper": upper}, moments.index)
         result[ends_of_each.columns] = ends_of_each.to_numpy()
     return with_gaps(result, None if complete.all() else complete, table)
-
-
-def _mean_limits(
-    family: Family, means: Array, mean_reach: Array, eta: Array, reach: Array, least: Array
-) -> Array:
-    """The lower and upper limits, on a scale that keeps them in range. Any `least` bounds `eta` below."""
-    if family.is_categorical:
-        return intervals.probability_limits(means, mean_reach)
-    if family.mean_link:
-        return intervals.limits_on_link(family.mean_link, means, mean_reach)
-    if family.is_survival:
-        return survival.survival_limits(eta, reach)
-    if least.size:
-        reach = np.minimum(reach, (eta + reach - least) / 2)
-        eta = np.maximum(eta, least + reach)
-    ends = zip(family.links, eta, reach, strict=True)
-    limits = np.stack([link.mean_limits(*own) for link, *own in ends], axis=1)
-    if not family.predicts_mean:
-        limits[:, 0] = means[0] - mean_reach[0], means[0] + mean_reach[0]
-    # Limits are sorted as the quantiles are.
-    return np.array([family.mean(one) for one in limits]) if family.fits_quantiles else limits

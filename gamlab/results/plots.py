@@ -230,7 +230,7 @@ class Plots(BaseResults):
         from gamlab.plots.hazards import hazard_panels
         from gamlab.plots.layout import compose
 
-        if self.family.is_survival:
+        if self.fitted.spec.follow_up:
             panels = hazard_panels(self.fitted, residuals, alpha)
         else:
             panels = diagnostic_panels(self.fitted, residuals, alpha, seed)

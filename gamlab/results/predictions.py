@@ -21,14 +21,16 @@ from gamlab.fitting.fitted import FittedModel, Outcome
 from gamlab.inference.averaging import interval_covariance
 from gamlab.inference.wald import covariance_of
 from gamlab.linalg import Covariance
-from gamlab.prediction import predictors, survival
+from gamlab.prediction import predictors
 from gamlab.prediction.forecasts import Continuation
 from gamlab.prediction.predictors import standard_errors
 from gamlab.prediction.quantiles import quantiles_at, read_levels
 from gamlab.prediction.simulation import noise_generator
-from gamlab.results.base import BaseResults, numbered_frame
-from gamlab.results.intervals import Prediction, forecast_moments, moments_at, survival_moments
+from gamlab.results.base import BaseResults
+from gamlab.results.intervals import Prediction, forecast_moments
+from gamlab.results.labels import labelled, numbered_frame
 from gamlab.results.new_rows import Labelled, new_rows, over_rows, response_frame, weights_of
+from gamlab.results.response_scale import response_scale
 from gamlab.terms.base import Term
 
 _WHICH: dict[str | None, str] = {"mean": "response", "linear": "link"}
@@ -96,13 +98,13 @@ class Predictions(BaseResults):
         covariance = covariance_of(model, unconditional) if se_fit else None
         if type == "lpmatrix" and newdata is None:
             _check_matrix_size(model, model.counts.used)
-        if type == "response" and self.family.is_survival:
-            own = partial(_survival, model.without_rows(), excluded, covariance)
-            return over_rows(model, newdata, own, excluded, offset, also=_time_and_strata(model))
-        by_term = {"terms": _terms, "lpmatrix": _lpmatrix}.get(type)
-        function = by_term or partial(_predictors, on_link=type == "link")
+        if type == "response":
+            scale = response_scale(model)
+            compute = partial(scale.predict, excluded, covariance)
+            return over_rows(model, newdata, compute, excluded, offset, also=scale.variables)
+        function = {"link": _link, "terms": _terms, "lpmatrix": _lpmatrix}[type]
         compute = partial(function, model.without_rows(), excluded, covariance)
-        return over_rows(model, newdata, compute, excluded, offset, adds_terms=not by_term)
+        return over_rows(model, newdata, compute, excluded, offset, adds_terms=type == "link")
 
     def get_prediction(
         self,
@@ -135,11 +137,11 @@ class Predictions(BaseResults):
         model = self.fitted
         newdata, offset = new_rows(model, newdata, exog, offset, exposure)
         excluded = predictors.find_terms(model, exclude)
-        portable, weights = model.without_rows(), weights_of(model, newdata, weights)
+        scale, weights = response_scale(model), weights_of(model, newdata, weights)
         covariances = covariance_of(model, unconditional), interval_covariance(model)
-        moments = survival_moments if self.family.is_survival else moments_at
-        compute, also = partial(moments, portable, excluded, *covariances), _time_and_strata(model)
-        return Prediction(portable, over_rows(model, newdata, compute, excluded, offset, weights, also=also))
+        compute = partial(scale.moments, excluded, *covariances)
+        moments = over_rows(model, newdata, compute, excluded, offset, weights, also=scale.variables)
+        return Prediction(scale.model, moments)
 
     def predict_quantiles(
         self,
@@ -211,37 +213,11 @@ class Predictions(BaseResults):
         return Prediction(model.without_rows(), moments)
 
 
-def _predictors(
-    model: FittedModel, excluded: list[Term], covariance: Covariance | None, frame: Frame, *, on_link: bool
-) -> Labelled:
+def _link(model: FittedModel, excluded: list[Term], covariance: Covariance | None, frame: Frame) -> Labelled:
     eta, variances = predictors.linear_predictors(model, frame, excluded, covariance)
-    fits = eta if on_link else model.fit.family.mean(eta)
     if covariance is None:
-        if len(fits) == 1:
-            return pd.Series(fits[0], frame.index, name="fit", copy=False)
-        if not on_link and (categories := model.fit.family.categories(model.response)):
-            return pd.DataFrame(fits.T, frame.index, list(categories), copy=False)
-        return numbered_frame({"fit": fits}, frame.index)
-    if on_link:
-        variances = np.einsum("aai->ai", variances)
-    else:
-        variances = predictors.response_variances(model.fit.family.mean_slope(eta), variances)
-    return numbered_frame({"fit": fits, "se": standard_errors(variances)}, frame.index)
-
-
-def _time_and_strata(model: FittedModel) -> tuple[str, ...]:
-    return (follow_up.time, *follow_up.strata) if (follow_up := model.spec.follow_up) else ()
-
-
-def _survival(
-    model: FittedModel, excluded: list[Term], covariance: Covariance | None, frame: Frame
-) -> Labelled:
-    times, covariances = frame.values[model.spec.response][None], [covariance] if covariance else []
-    logs, errors = survival.log_cumulative_hazards(model, frame, times, excluded, covariances)
-    fits = survival.survival_at(logs)
-    if not errors:
-        return pd.Series(fits[0], frame.index, name="fit")
-    return numbered_frame({"fit": fits, "se": survival.survival_errors(logs, errors[0])}, frame.index)
+        return labelled(eta, frame.index, "fit", copy=False)
+    return numbered_frame({"fit": eta, "se": standard_errors(np.einsum("aai->ai", variances))}, frame.index)
 
 
 def _quantiles(

@@ -7,7 +7,8 @@ import pandas as pd
 from gamlab.data.series import WHITENED
 from gamlab.errors import GamlabError
 from gamlab.inference.statistics import rho_interval
-from gamlab.results.base import BaseResults, labelled
+from gamlab.results.base import BaseResults
+from gamlab.results.labels import labelled
 
 
 class SerialResults(BaseResults):

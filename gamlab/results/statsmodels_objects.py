@@ -16,7 +16,7 @@ from gamlab.diagnostics.influence import coefficient_influence
 from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import Outcome
 from gamlab.inference.reference import critical_value
-from gamlab.results.base import labelled
+from gamlab.results.labels import labelled
 
 if TYPE_CHECKING:
     from gamlab.results.statsmodels_names import StatsmodelsNames

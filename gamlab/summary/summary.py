@@ -170,7 +170,7 @@ def _facts(model: FittedModel) -> Iterator[Fact]:
     dropped += [f"{counts.unchosen:,} outside the subset"] * bool(counts.unchosen)
     used = f"{counts.used:,} used" + " with their repeats" * (FREQUENCIES in model.variables.rules)
     yield "Rows", ", ".join([used, *dropped])
-    if fit.family.is_survival:
+    if model.spec.follow_up:
         yield from _follow_up(model)
     given = model.variables.expressions | {key: one.expression for key, one in model.variables.rules.items()}
     for title, argument in _ROW_ARGUMENTS.items():
@@ -260,7 +260,7 @@ def _measures(model: FittedModel) -> Iterator[Fact]:
         return
     measures = {
         "Adjusted R-squared": fixed(statistics.adjusted_rsquared(model), 3),
-        "Concordance": fixed(fitted_concordance(model), 3) if fit.family.is_survival else "",
+        "Concordance": fixed(fitted_concordance(model), 3),
         "Deviance explained": explained and explained + "%",
         "Scale" if model.has_scale else "Scale (known)": significant(fit.scale, 5),
         "Residual df": fixed(model.df_resid),

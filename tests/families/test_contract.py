@@ -88,7 +88,7 @@ def case(request):
     if family.name == "gevlss":
         values[2] = values[2] / 2 - 0.25  # shapes on both sides of zero
     eta = np.array([link.link(row) for link, row in zip(family.links, values, strict=True)])
-    if family.is_survival:
+    if family.response_form.holds_follow_up:
         family, frame = with_follow_up(family, frame, eta)
     return SimpleNamespace(family=family, frame=frame, observed=family.observe(frame, RESPONSE), eta=eta)
 
@@ -195,7 +195,9 @@ def test_free_parameters(case):
 
 
 def test_pickling_and_the_r_call_restore_the_family(case):
-    if case.family.is_survival:  # its baseline hazard holds arrays, and is learned by the fit
+    if (
+        case.family.response_form.holds_follow_up
+    ):  # its baseline hazard holds arrays, and is learned by the fit
         copy = pickle.loads(pickle.dumps(case.family))
         assert_array_equal(copy.observe(case.frame, RESPONSE).log_exposure, case.observed.log_exposure)
         case.family = replace(case.family, survival=None)

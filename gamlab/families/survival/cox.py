@@ -18,6 +18,7 @@ from gamlab.data.partitions import Partitions
 from gamlab.errors import GamlabError
 from gamlab.families.base import Derivatives, Family, Observations, learned, quietly
 from gamlab.families.links import LINKS, Link
+from gamlab.families.response import ResponseForm
 from gamlab.families.survival.response import Baseline, Survival
 
 
@@ -49,7 +50,8 @@ class CoxPH(Family):
     name = "cox.ph"
     r_packages = ("mgcv",)
     allowed_links = ("identity",)
-    extended = is_discrete = is_survival = True
+    extended = is_discrete = absorbs_constant = True
+    response_form = ResponseForm(holds_follow_up=True)
     has_rsquared = False
     residual_kinds = ("response", "deviance", "working")
 
@@ -130,6 +132,10 @@ class CoxPH(Family):
 
     def mean_slope(self, eta: Array) -> Array:
         return self.mean(eta)[None]
+
+    def expectation(self, eta: Array) -> Array:
+        """There is none, as the chance of an event depends on how long the row is followed."""
+        return np.full_like(eta, np.nan)
 
     @quietly
     def derivatives(self, observed: Observations, eta: Array) -> Derivatives:
