@@ -11,7 +11,7 @@ import pytest
 import gamlab
 import gamlab.io.saving
 from gamlab.bases.registry import BASES, FACTOR_BASES
-from gamlab.families import Family
+from gamlab.families import Family, interfaces
 from gamlab.families.links import Link
 from gamlab.families.registry import FAMILIES
 from gamlab.fitting.fitted import STATISTICS
@@ -95,6 +95,7 @@ def family_tests(source):
     """The code that imports a particular family or link, or reads the name of one except to show it."""
     nodes, classes = list(ast.walk(ast.parse(source))), subclass_names(Family) | subclass_names(Link)
     classes |= {name for name, value in vars(gamlab.families).items() if value in FAMILIES.values()}
+    classes -= vars(interfaces).keys()
     shown = {node.value for node in nodes if isinstance(node, ast.FormattedValue)}
     for node in nodes:
         if isinstance(node, ast.ImportFrom) and node.module.startswith("gamlab.families"):

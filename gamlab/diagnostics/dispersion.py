@@ -13,6 +13,7 @@ from scipy import special
 
 from gamlab.arrays import Array
 from gamlab.families.base import Family
+from gamlab.families.interfaces import CountFamily
 from gamlab.fitting.fitted import FittedModel, Outcome, cached
 
 OVERDISPERSION = "overdispersion"
@@ -33,7 +34,7 @@ def counts_successes(family: Family) -> bool:
 def overdispersion(model: FittedModel) -> float | None:
     """The ratio of the responses' variance to the family's, if it is clearly and materially above one."""
     family, rows = model.fit.family, model.counts.used
-    if not family.overdispersed or model.settings.known_scale != 1 or model.df_resid < 1:
+    if not isinstance(family, CountFamily) or model.settings.known_scale != 1 or model.df_resid < 1:
         return None
     outcomes = model.rows("The test of overdispersion").outcomes
     # Shares that are all zero or one cannot show it, and their weights are seldom trials.
@@ -59,7 +60,7 @@ def _holds_rates(outcome: Outcome) -> bool:
     return not observed.is_unweighted and bool((observed.y != np.rint(observed.y)).any())
 
 
-def _sums(family: Family, are_rates: bool, outcome: Outcome) -> Array:
+def _sums(family: CountFamily, are_rates: bool, outcome: Outcome) -> Array:
     """The rows, Pearson's statistic, its correction and two cumulants, counting each row's copies."""
     observed, (weights, means, variances, slopes) = outcome.observed, family.count_moments(*outcome)
     copies = weights

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import field, fields, replace
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -17,7 +17,6 @@ from gamlab.data.partitions import Partitions
 from gamlab.data.values import Level
 from gamlab.errors import GamlabError
 from gamlab.families.links import LINKS, POWER_LINKS, Link, link_named, means_near
-from gamlab.families.quantile_loss import SmoothedLoss
 from gamlab.families.response import Observations, ResponseForm, prior_weights, read_numbers, require_numbers
 from gamlab.saved import Saved
 
@@ -38,13 +37,17 @@ class Derivatives(NamedTuple):
         return cls(finite_or_inf(loss), gradient[None], hessian[None, None])
 
 
-class CountMoments(NamedTuple):
-    """Each row's weight in a test, its mean and variance, and the variance's derivative in the mean."""
+class RFamily(NamedTuple):
+    """A family's counterpart in R."""
 
-    weights: Array
-    mean: Array
-    variance: Array
-    slope: Array | float
+    #: The packages that fit it: any of "mgcv", "gam" and "qgam".
+    packages: tuple[str, ...]
+    #: Whether mgcv's fit takes account of prior weights, given one predictor.
+    takes_weights: bool = True
+    #: Whether mgcv's REML or ML score can be compared with gamlab's.
+    has_same_criterion: bool = True
+    #: The number that R codes the first label of the response by.
+    first_code: int = 0
 
 
 class Distribution(Protocol):
@@ -68,16 +71,15 @@ class Family(Saved, ABC):
 
     #: R's name, such as "Gamma", or the one that it was registered under.
     name: ClassVar[str] = "unregistered"
-    #: The packages whose `gam` fits it in R: "mgcv", "gam", both or neither.
-    r_packages: ClassVar[tuple[str, ...]] = ()
+    #: What R makes of it. By default, no package has it.
+    in_r: ClassVar[RFamily] = RFamily(packages=())
     #: The names of the links that it accepts.
     allowed_links: ClassVar[tuple[str, ...]] = tuple(LINKS)
     #: Whether the scale is 1 rather than estimated.
     scale_known: ClassVar[bool] = True
-    #: Whether mgcv counts it among the extended or general families, which have no GCV.
+    #: Whether mgcv counts it among the extended or general families, which have no GCV. Any scale that they
+    #: report is the criterion's, rather than Fletcher's estimate.
     extended: ClassVar[bool] = False
-    #: Whether the reported scale is the criterion's, rather than Fletcher's estimate.
-    reports_criterion_scale: ClassVar[bool] = False
     #: Whether an adjusted R-squared means anything.
     has_rsquared: ClassVar[bool] = True
     #: Whether some responses have positive probability, so that `cdf` jumps.
@@ -86,22 +88,14 @@ class Family(Saved, ABC):
     point_masses: ClassVar[tuple[float, ...]] = ()
     #: Whether the response is a category, and the columns of `mean` are the categories' probabilities.
     is_categorical: ClassVar[bool] = False
-    #: Whether those categories have an order.
-    is_ordered: ClassVar[bool] = False
     #: How the columns of its response are read.
     response_form: ClassVar[ResponseForm] = ResponseForm()
     #: Whether adding a constant to the predictor changes nothing, as a baseline hazard takes it up.
     absorbs_constant: ClassVar[bool] = False
-    #: Whether its predictors are its `quantile_levels`, under losses that the fit calibrates to the data.
+    #: Whether it is a `QuantileFamily`, and so has no likelihood.
     fits_quantiles: ClassVar[bool] = False
-    #: The number that R codes the first label of the response by.
-    first_code: ClassVar[int] = 0
     #: The ends of the means' range that a response can equal, as a count can be 0.
     mean_bounds: ClassVar[tuple[float, ...]] = ()
-    #: Whether mgcv's REML or ML score can be compared with gamlab's.
-    criterion_matches_mgcv: ClassVar[bool] = True
-    #: Whether mgcv's fit takes account of prior weights, given one predictor.
-    mgcv_takes_weights: ClassVar[bool] = True
     #: Whether a weight multiplies the row's loss, so that a row of weight two can stand for two rows.
     weights_multiply_loss: ClassVar[bool] = True
     #: What its likelihood takes weights for: "copies" of rows, "precisions", or None if fitting differs.
@@ -114,8 +108,6 @@ class Family(Saved, ABC):
     params_move_mean: ClassVar[bool] = False
     #: Whether the coefficients' covariance allows for the uncertainty of the `free_params`. mgcv's does not.
     params_widen_errors: ClassVar[bool] = False
-    #: The families to turn to if its counts vary more than it allows. It then has `count_moments`.
-    overdispersed: ClassVar[tuple[str, ...]] = ()
     #: Whether `mean` begins with the `expectation` of the response, rather than with a location.
     predicts_mean: ClassVar[bool] = True
     #: The most that one step may move any predictor but the first. If finite, fits begin at `start`'s mean.
@@ -383,23 +375,6 @@ class Family(Saved, ABC):
         """
         return None
 
-    def at_residuals(self, outcomes: Partitions[Any]) -> Self:
-        """With several responses, the family whose covariance Σ is that of these residuals."""
-        raise NotImplementedError
-
-    @property
-    def whitening(self) -> Array:
-        """With several responses, the upper triangular R with RᵀR = Σ⁻¹."""
-        raise NotImplementedError
-
-    def with_losses(self, losses: Mapping[float, SmoothedLoss]) -> Self:
-        """If it `fits_quantiles`, the family of the quantiles that these losses are for."""
-        raise NotImplementedError
-
-    def for_draw(self, observed: Observations, eta: Array, rows: Array) -> Self:
-        """If it `fits_quantiles`, the family for a bootstrap draw of these `rows` of a fit."""
-        raise NotImplementedError
-
     # Results
 
     def notes(self, asked: Self) -> Iterator[str]:
@@ -433,14 +408,6 @@ class Family(Saved, ABC):
         """The variance of each response, at unit weight and scale."""
         frozen: Any = self.distribution(eta, np.ones(eta.shape[1]), 1.0)
         return frozen.var()
-
-    def variance_slope(self, eta: Array) -> Array | float:
-        """The derivative of `variance` in the mean."""
-        raise GamlabError(f"The {self.name} family has no variance function.")
-
-    def count_moments(self, observed: Observations, eta: Array) -> CountMoments:
-        """What the test of overdispersion compares the responses with."""
-        return CountMoments(observed.weights, self.mean(eta)[0], self.variance(eta), self.variance_slope(eta))
 
     @abstractmethod
     def unit_deviance(self, observed: Observations, eta: Array) -> Array:
@@ -563,8 +530,6 @@ class Family(Saved, ABC):
     def check_quantiles(self, levels: Sequence[float]) -> None:
         """Raise a `GamlabError` unless `quantile` gives the quantiles of these probabilities."""
         self.require_distribution()
-        if self.is_categorical and not self.is_ordered:
-            raise GamlabError(f"The categories of the {self.name} family have no order, and so no quantiles.")
 
     def quantile(self, p: Array | float, eta: Array, weights: Array, scale: float) -> Array:
         """The least response whose `cdf` reaches `p`."""

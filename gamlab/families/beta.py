@@ -13,7 +13,7 @@ from scipy import special
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
-from gamlab.families.base import Distribution, Observations, learned
+from gamlab.families.base import Distribution, Observations, RFamily, learned
 from gamlab.families.density import DensityFamily
 from gamlab.families.links import LINKS, PROBABILITY_LINKS
 from gamlab.families.numerics.special import LOG_2PI, stirling_error, tetragamma, trigamma, xlog1p
@@ -49,7 +49,7 @@ class Beta(ThetaFamily, DensityFamily):
 
     name = "betar"
     title = "Beta regression"
-    r_packages = ("mgcv",)
+    in_r = RFamily(packages=("mgcv",))
     allowed_links = PROBABILITY_LINKS
 
     def __post_init__(self) -> None:

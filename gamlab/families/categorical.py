@@ -13,7 +13,7 @@ from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.data.values import Level
 from gamlab.errors import DataError, GamlabError
-from gamlab.families.base import Distribution, Family, Observations
+from gamlab.families.base import Distribution, Family, Observations, RFamily
 from gamlab.families.response import prior_weights, refuse_rows, require_one_column
 
 MOST_CATEGORIES = 100
@@ -22,11 +22,12 @@ MOST_CATEGORIES = 100
 class CategoricalFamily(Family):
     """A response of labels or consecutive whole numbers, whose `mean` is each category's probability."""
 
-    r_packages = ("mgcv",)
+    in_r = RFamily(packages=("mgcv",))
     is_categorical = True
     extended = True
     is_discrete = True
     has_rsquared = False
+    allows_serial_errors = False
 
     @property
     @abstractmethod
@@ -45,7 +46,8 @@ class CategoricalFamily(Family):
         object.__setattr__(self, argument, int(value))
 
     def categories(self, response: Variable) -> tuple[Level, ...]:
-        return response.levels or tuple(range(self.first_code, self.first_code + (self.n_categories or 0)))
+        first = self.in_r.first_code
+        return response.levels or tuple(range(first, first + (self.n_categories or 0)))
 
     @property
     def description(self) -> str:
@@ -65,7 +67,7 @@ class CategoricalFamily(Family):
 
     def validate(self, frames: Partitions[Frame], response: Variable) -> None:
         require_one_column(frames, response, self.name)
-        first, last = self.first_code, self.first_code + MOST_CATEGORIES - 1
+        first, last = self.in_r.first_code, self.in_r.first_code + MOST_CATEGORIES - 1
         remedy = (
             f"Code the categories as {first}, {first + 1}, ... without gaps, or as an ordered Categorical."
         )
@@ -97,7 +99,7 @@ class CategoricalFamily(Family):
             )
 
     def observe(self, frame: Frame, response: Variable) -> Observations:
-        first = self.first_code if response.levels is None else 0
+        first = self.in_r.first_code if response.levels is None else 0
         return Observations(frame.values[response.name] - float(first), prior_weights(frame))
 
     def fitted(self, eta: Array) -> Array:

@@ -14,7 +14,7 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import DataError, warn
-from gamlab.families.base import Distribution, Observations, learned, quietly
+from gamlab.families.base import Distribution, Observations, RFamily, learned, quietly
 from gamlab.families.censoring import CensoredFamily, Limits
 from gamlab.families.numerics.poisson_terms import log_poisson, log_poisson_tail
 from gamlab.families.numerics.special import LOG_2PI
@@ -146,7 +146,7 @@ class CensoredPoisson(CensoredFamily):
     name = "cpois"
     is_discrete = True
     mean_bounds = (0.0,)
-    mgcv_takes_weights = False
+    in_r = RFamily(packages=("mgcv",), takes_weights=False)
 
     def validate(self, frames: Partitions[Frame], response: Variable) -> None:
         super().validate(frames, response)

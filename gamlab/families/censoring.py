@@ -14,7 +14,7 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import DataError
-from gamlab.families.base import Observations, quietly
+from gamlab.families.base import Observations, RFamily, quietly
 from gamlab.families.log_density import LogDensityFamily
 from gamlab.families.numerics.piecewise import piecewise
 from gamlab.families.numerics.taylor import Jet, Quantity, value_of, variables
@@ -74,7 +74,7 @@ class CensoredFamily(LogDensityFamily):
     """
 
     allowed_links = ("identity", "log", "sqrt")
-    r_packages = ("mgcv",)
+    in_r = RFamily(packages=("mgcv",))
     response_form = ResponseForm(holds_limits=True)
     residual_kinds = ("response", "deviance", "working")
     has_rsquared = False

@@ -13,8 +13,9 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import warn
-from gamlab.families.base import Distribution, Family, Observations, learned, quietly
+from gamlab.families.base import Distribution, Family, Observations, RFamily, learned, quietly
 from gamlab.families.exponential import ExponentialFamily, Means, Slope, normal_saturated
+from gamlab.families.interfaces import CountFamily
 from gamlab.families.links import LINKS, POWER_LINKS
 from gamlab.families.numerics.special import (
     LOG_2PI,
@@ -56,7 +57,7 @@ class PowerVariance(ExponentialFamily):
     """A family with variance ``mu ** power``."""
 
     allowed_links: ClassVar[tuple[str, ...]] = POWER_LINKS
-    r_packages: ClassVar[tuple[str, ...]] = ("mgcv", "gam")
+    in_r = RFamily(packages=("mgcv", "gam"))
     scale_known = False
 
     if TYPE_CHECKING:
@@ -134,7 +135,7 @@ class Gaussian(PowerVariance):
 
 
 @dataclass(frozen=True)
-class Poisson(PowerVariance):
+class Poisson(PowerVariance, CountFamily):
     """Counts, with variance function V(μ) = μ and scale 1. R's ``poisson``.
 
     Parameters

@@ -11,6 +11,7 @@ import numpy as np
 
 from gamlab.arrays import Array
 from gamlab.families.base import Derivatives, Family, Observations, quietly
+from gamlab.families.interfaces import CountMoments
 
 Slope = Array | float
 
@@ -129,7 +130,12 @@ class ExponentialFamily(Family):
 
     @quietly
     def variance_slope(self, eta: Array) -> Slope:
+        """The derivative of `variance` in the mean."""
         return next(self._variance_slopes(self._means(eta)))
+
+    def count_moments(self, observed: Observations, eta: Array) -> CountMoments:
+        """Those that a `CountFamily` gives."""
+        return CountMoments(observed.weights, self.mean(eta)[0], self.variance(eta), self.variance_slope(eta))
 
     @quietly
     def unit_deviance(self, observed: Observations, eta: Array) -> Array:

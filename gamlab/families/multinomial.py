@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,7 +11,8 @@ from scipy import special
 
 from gamlab.arrays import Array
 from gamlab.data.frame import Variable
-from gamlab.families.base import Derivatives, Observations, finite_or_inf, quietly
+from gamlab.errors import GamlabError
+from gamlab.families.base import Derivatives, Observations, RFamily, finite_or_inf, quietly
 from gamlab.families.categorical import CategoricalFamily, category_totals
 from gamlab.families.links import LINKS, Link
 
@@ -30,7 +32,7 @@ class Multinomial(CategoricalFamily):
     K: int = 1
 
     name = "multinom"
-    criterion_matches_mgcv = False
+    in_r = RFamily(packages=("mgcv",), has_same_criterion=False)
     residual_kinds = ("deviance",)
 
     def __post_init__(self) -> None:
@@ -92,6 +94,9 @@ class Multinomial(CategoricalFamily):
 
     def _deviance_signs(self, observed: Observations, eta: Array) -> Array:
         return np.where(self.mean(eta).argmax(axis=0) == observed.y, 1.0, -1.0)
+
+    def check_quantiles(self, levels: Sequence[float]) -> None:
+        raise GamlabError(f"The categories of the {self.name} family have no order, and so no quantiles.")
 
     def needs_null_fit(self, has_offset: bool) -> bool:
         return False

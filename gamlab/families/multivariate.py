@@ -16,7 +16,8 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import DataError, GamlabError
-from gamlab.families.base import Derivatives, Family, Observations, finite_or_inf, learned, quietly
+from gamlab.families.base import Derivatives, Observations, RFamily, finite_or_inf, learned, quietly
+from gamlab.families.interfaces import MultivariateFamily
 from gamlab.families.links import LINKS, Link
 from gamlab.families.numerics.special import LOG_2PI
 from gamlab.families.response import ResponseForm, column_count, prior_weights
@@ -40,7 +41,7 @@ class Vectors(Observations):
 
 
 @dataclass(frozen=True)
-class MultivariateNormal(Family):
+class MultivariateNormal(MultivariateFamily):
     """Normal responses with a formula each, and one covariance Σ for all rows. mgcv's ``mvn``.
 
     The log density is −(y − μ)ᵀ Σ⁻¹ (y − μ) / 2 − log|2π Σ| / 2. As in mgcv, Σ is its maximum likelihood
@@ -60,10 +61,9 @@ class MultivariateNormal(Family):
     spreads: tuple[float, ...] = learned(())
 
     name = "mvn"
-    r_packages = ("mgcv",)
     extended = True
     has_rsquared = False
-    criterion_matches_mgcv = False
+    in_r = RFamily(packages=("mgcv",), has_same_criterion=False)
     response_form = ResponseForm(spans_formulas=True)
     residual_kinds = ("response", "pearson", "deviance")
 

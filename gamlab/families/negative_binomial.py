@@ -12,8 +12,9 @@ import scipy
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
-from gamlab.families.base import Distribution, Observations, learned
+from gamlab.families.base import Distribution, Observations, RFamily, learned
 from gamlab.families.exponential import ExponentialFamily, Means, Slope
+from gamlab.families.interfaces import CountFamily
 from gamlab.families.numerics.special import log_peak_probability, stirling_error, xlog1p
 from gamlab.families.response import mean_and_variance, require_non_negative
 from gamlab.families.theta import ThetaFamily
@@ -39,7 +40,7 @@ class NegativeBinomial(ThetaFamily, ExponentialFamily):
     name = "nb"
     allowed_links = ("log", "identity", "sqrt")
     title = "Negative Binomial"
-    r_packages = ("mgcv",)
+    in_r = RFamily(packages=("mgcv",))
     is_discrete = True
     mean_bounds = (0.0,)
 
@@ -95,7 +96,7 @@ class NegativeBinomial(ThetaFamily, ExponentialFamily):
 
 
 @dataclass(frozen=True)
-class FixedNegativeBinomial(NegativeBinomial):
+class FixedNegativeBinomial(NegativeBinomial, CountFamily):
     """V(μ) = μ + μ² / θ with a known θ, which also has GCV and UBRE. mgcv's ``negbin``.
 
     Parameters

@@ -11,7 +11,7 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import DataError, GamlabError
-from gamlab.families.base import Derivatives, Observations, learned, quietly
+from gamlab.families.base import Derivatives, Observations, RFamily, learned, quietly
 from gamlab.families.categorical import MOST_CATEGORIES, CategoricalFamily, category_totals
 from gamlab.families.links import LINKS
 from gamlab.families.theta import ThetaFamily
@@ -42,10 +42,9 @@ class OrderedCategorical(CategoricalFamily, ThetaFamily):
     estimate: tuple[float, ...] | None = learned(None)
 
     name = "ocat"
-    is_ordered = True
     params_move_mean = True
     allowed_links = ("identity",)
-    first_code = 1
+    in_r = RFamily(packages=("mgcv",), first_code=1)
     theta_is_vector = True
     residual_kinds = ("response", "deviance", "working")
 

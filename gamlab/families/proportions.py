@@ -14,16 +14,17 @@ from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.data.values import Level, are_booleans
 from gamlab.errors import DataError, warn
-from gamlab.families.base import Distribution, Observations
+from gamlab.families.base import Distribution, Observations, RFamily
 from gamlab.families.classical import Quasi
 from gamlab.families.exponential import ExponentialFamily, Means, Slope
+from gamlab.families.interfaces import CountFamily
 from gamlab.families.links import PROBABILITY_LINKS
 from gamlab.families.numerics.special import by_table, log_peak_probability, xlog1p
 from gamlab.families.response import TRIALS, column_count, prior_weights, refuse_rows
 
 
 @dataclass(frozen=True)
-class Binomial(ExponentialFamily):
+class Binomial(ExponentialFamily, CountFamily):
     """The share of trials that succeed, with V(μ) = μ (1 − μ) and scale 1. R's ``binomial``.
 
     The response is 0 and 1, booleans, two labels (the second is the success), ``cbind(successes, failures)``,
@@ -39,7 +40,7 @@ class Binomial(ExponentialFamily):
 
     name = "binomial"
     allowed_links = (*PROBABILITY_LINKS, "log", "identity", "sqrt")
-    r_packages = ("mgcv", "gam")
+    in_r = RFamily(packages=("mgcv", "gam"))
     is_discrete = True
     response_form = TRIALS
     overdispersed = ("quasibinomial",)

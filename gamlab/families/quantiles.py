@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -16,7 +16,8 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import DataError, GamlabError
-from gamlab.families.base import Derivatives, Family, Observations, finite_or_inf, learned, quietly
+from gamlab.families.base import Derivatives, Observations, RFamily, finite_or_inf, learned, quietly
+from gamlab.families.interfaces import QuantileFamily
 from gamlab.families.links import LINKS, Link
 from gamlab.families.quantile_loss import SmoothedLoss, pinball
 from gamlab.families.response import mean_and_variance
@@ -40,7 +41,7 @@ class SpreadObservations(Observations):
 
 
 @dataclass(frozen=True)
-class Quantile(Family):
+class Quantile(QuantileFamily):
     """Quantile regression, by a smoothed pinball loss that is calibrated to the data, as in R's qgam.
 
     Each quantile has its own predictor, with the terms of the first formula. A second formula gives the terms
@@ -62,10 +63,9 @@ class Quantile(Family):
 
     name = "quantile"
     allowed_links = ("identity",)
-    r_packages: ClassVar[tuple[str, ...]] = ("qgam",)
+    in_r = RFamily(packages=("qgam",))
     extended = True
     has_rsquared = False
-    fits_quantiles = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

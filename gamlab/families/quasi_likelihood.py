@@ -12,7 +12,7 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import DataError, GamlabError
-from gamlab.families.base import Observations, learned, r_literal
+from gamlab.families.base import Observations, RFamily, learned, r_literal
 from gamlab.families.classical import Gamma, Gaussian, InverseGaussian, Poisson, Quasi
 from gamlab.families.exponential import ExponentialFamily, Means, Slope
 from gamlab.families.links import means_near
@@ -52,7 +52,7 @@ class QuasiLikelihood(Quasi, ExponentialFamily):
     refits: int = learned(0)
 
     name = "quasi"
-    r_packages = ("mgcv", "gam")
+    in_r = RFamily(packages=("mgcv", "gam"))
 
     def __init__(
         self,

@@ -66,7 +66,7 @@ def register_family(name: str, family: type[Family]) -> None:
     if inspect.isabstract(family):
         raise GamlabError(f"{family.__name__} must define {', '.join(sorted(family.__abstractmethods__))}.")
     # R has no such family, even if it has the one that this is derived from.
-    family.name, family.r_packages = name, vars(family).get("r_packages", ())
+    family.name, family.in_r = name, vars(family).get("in_r", family.in_r._replace(packages=()))
     _families[name] = family
 
 

@@ -12,7 +12,7 @@ import scipy
 from gamlab.arrays import Array
 from gamlab.data.partitions import Partitions
 from gamlab.errors import GamlabError
-from gamlab.families.base import Distribution, Observations, learned
+from gamlab.families.base import Distribution, Observations, RFamily, learned
 from gamlab.families.density import DensityFamily
 from gamlab.families.numerics.special import LOG_2PI, stirling_error
 from gamlab.families.response import weighted_mean
@@ -44,7 +44,7 @@ class ScaledT(ThetaFamily, DensityFamily):
 
     name = "scat"
     title = "Scaled t"
-    r_packages = ("mgcv",)
+    in_r = RFamily(packages=("mgcv",))
     theta_is_vector = True
     allowed_links = ("identity", "log", "inverse")
 

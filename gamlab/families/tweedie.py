@@ -12,7 +12,7 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import GamlabError
-from gamlab.families.base import Distribution, Observations, learned
+from gamlab.families.base import Distribution, Observations, RFamily, learned
 from gamlab.families.classical import PowerVariance
 from gamlab.families.exponential import Means
 from gamlab.families.links import means_near
@@ -29,7 +29,7 @@ _UNIMODAL_POWER = 1.25
 class TweedieFamily(PowerVariance):
     """A variance power between 1 and 2. As in mgcv, the likelihood counts a weight as copies of the row."""
 
-    r_packages = ("mgcv",)
+    in_r = RFamily(packages=("mgcv",))
     is_discrete = True
     mean_bounds = point_masses = (0.0,)
 
@@ -75,7 +75,7 @@ class TweedieFamily(PowerVariance):
     def distribution(self, eta: Array, weights: Array, scale: float) -> Distribution:
         mu = self.mean(eta)[0]
         # Fletcher's scale treats the weights as precisions, while the criterion's treats them as copies.
-        dispersion = scale if self.reports_criterion_scale else scale / weights
+        dispersion = scale if self.extended else scale / weights
         return CompoundPoisson.of(mu, dispersion, self.power)
 
 
@@ -132,7 +132,6 @@ class EstimatedTweedie(TweedieFamily, ThetaFamily):
     typical_size: float = learned(1.0)
 
     name = "tw"
-    reports_criterion_scale = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -45,7 +45,7 @@ def estimates_at(
     edf = _constrained_edf(free_edf, optimum, problem, inverse, gram)
 
     scale = criterion.scale or best.scale
-    if criterion.scale is None and not family.reports_criterion_scale:
+    if criterion.scale is None and not family.extended:
         scale = fletcher_scale(pearson, skew, criterion.rows, edf.sum())
     corrected, corrected_df = None, edf.sum()
     if criterion.is_likelihood and len(log_sp):

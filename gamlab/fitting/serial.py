@@ -118,7 +118,7 @@ class SerialFit(PenalizedFit):
 def serial_design(design: Design, builder: MatrixBuilder, family: Family, settings: Settings) -> Design:
     """Refuse what cannot have AR(1) errors, and hold whole any levels that change within a series."""
     frames = builder.frames
-    if family.n_predictors > 1 or family.is_categorical or not family.allows_serial_errors:
+    if family.n_predictors > 1 or not family.allows_serial_errors:
         raise GamlabError(
             f"AR(1) errors need a family with one mean and residual for each row, unlike {family.name}. "
             'Leave out rho= and correlation=, and use cov_type="HAC" or "cluster".'

@@ -30,11 +30,11 @@ def package_for(model: FittedModel) -> str:
         if reason:
             raise GamlabError(f"{term.call.label} has no equivalent in R: {reason}.")
     family, package = model.fit.family, "gam" if is_local else "mgcv"
-    if "qgam" in family.r_packages:
+    if "qgam" in family.in_r.packages:
         if model.design.shaped:
             raise GamlabError("R has no equivalent of a quantile with a shape: qgam would ignore the shape.")
         return "qgam"
-    if package not in family.r_packages:
+    if package not in family.in_r.packages:
         where = "R's gam package, which fits local smoothers" if is_local else "mgcv"
         raise GamlabError(f"The {family.name} family has no equivalent in {where}.")
     if model.settings.penalties and model.design.n_predictors > 1:
@@ -56,9 +56,8 @@ def caveats(model: FittedModel) -> list[str]:
     found = list(dict.fromkeys(found))  # the levels of a `by` say the same
     if model.fit.family.fits_quantiles:
         return [*found, "qgam calibrates its loss in another way, so expect a gap."]
-    if (
-        len(model.spec.predictors) > 1 or not model.fit.family.mgcv_takes_weights
-    ) and WEIGHTS in model.variables:
+    takes_weights = len(model.spec.predictors) == 1 and model.fit.family.in_r.takes_weights
+    if WEIGHTS in model.variables and not takes_weights:
         found.append(f"mgcv's {model.fit.family.name} ignores weights, so expect a gap.")
     if len(model.spec.predictors) > 1 and model.fit.method == "ML":
         found.append(f"mgcv fits {model.fit.family.name} by REML whatever the method, so expect a gap.")

@@ -109,7 +109,7 @@ def _notes(model: FittedModel, r_fit: RFit, gap: float) -> Iterator[str]:
         yield "At a given scale, mgcv's log likelihood and AIC do not depend on the residuals."
     elif r_fit.package == "mgcv" and (difference := fit.family.mgcv_difference(fit.method)):
         yield difference
-    is_comparable = len(theirs) and fit.family.criterion_matches_mgcv and not (known or fit.serial)
+    is_comparable = len(theirs) and fit.family.in_r.has_same_criterion and not (known or fit.serial)
     if is_comparable and gap > TOLERANCE and not math.isclose(fit.criterion, theirs[0], rel_tol=1e-6):
         yield (
             f"{'gamlab' if fit.criterion < theirs[0] else 'R'} has the lower {fit.method} score. "

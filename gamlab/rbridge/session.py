@@ -80,7 +80,7 @@ def _problem(model: FittedModel, frame: Frame, control: str) -> tuple[dict[str, 
         strata, weights = np.unique(spells.strata, return_inverse=True)[1] + 1, spells.events
         response = np.column_stack([response, strata]) if follow_up.strata else response
     elif response.ndim == 1:
-        response = family.observe(frame, model.response).y + family.first_code
+        response = family.observe(frame, model.response).y + family.in_r.first_code
     columns, names = {"y": _Column(response)}, {model.spec.response: "y"}
     for name in dict.fromkeys(name for term in model.design.smooth for name in term.variables):
         names[name], variable = f"x{len(names)}", model.variables[name]

@@ -167,9 +167,8 @@ class _RFrame:
             return self.name(variable.name)
         code = self._code(variable.name)
         if family.is_categorical:
-            return self._add(
-                variable, call("match", code, literal(variable.levels)) + " - 1" * (not family.first_code)
-            )
+            shift = "" if family.in_r.first_code else " - 1"
+            return self._add(variable, call("match", code, literal(variable.levels)) + shift)
         if not are_booleans(variable.levels):
             return self._add(variable, _as_factor(variable, code))
         return self._add(variable, call("as.numeric", code))

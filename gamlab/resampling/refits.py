@@ -14,6 +14,7 @@ from gamlab.data.partitions import LocalPartitions, Partitions
 from gamlab.data.series import COUNT
 from gamlab.design.design import Design
 from gamlab.errors import GamlabError
+from gamlab.families.interfaces import QuantileFamily
 from gamlab.families.response import prior_weights
 from gamlab.fitting.coordinates import Coordinates
 from gamlab.fitting.fitted import FittedModel
@@ -172,7 +173,7 @@ class PenalizedRefit(Refit):
         model, family = self.model, self.model.fit.family
         design, frame = self.with_own_levels(self._rows_of(drawn), drawn.picks)
         builder = self._builder.resampled(frame, len(drawn.rows))
-        if self._outcome:
+        if self._outcome and isinstance(family, QuantileFamily):
             family = family.for_draw(*self._outcome, drawn.rows)
         if family.is_categorical:
             family.validate(builder.frames, model.response)

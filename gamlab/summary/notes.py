@@ -11,6 +11,7 @@ from gamlab.diagnostics.autocorrelation import AUTOCORRELATED, autocorrelated
 from gamlab.diagnostics.dispersion import OVERDISPERSION, overdispersion
 from gamlab.diagnostics.integer_codes import integer_code_notes
 from gamlab.diagnostics.stiffness import STIFF_TERMS, stiff_terms
+from gamlab.families.interfaces import CountFamily
 from gamlab.fitting.fitted import FittedModel
 from gamlab.fitting.search.control import CAUSES
 from gamlab.fitting.separation import separated
@@ -104,8 +105,9 @@ def _high_concurvity(findings: Findings) -> Iterator[str]:
 
 
 def _overdispersion(model: FittedModel) -> Iterator[str]:
-    if not model.fit.sandwich and model.has(OVERDISPERSION) and (ratio := overdispersion(model)):
-        families = " or ".join(f'"{name}"' for name in model.fit.family.overdispersed)
+    family, is_tested = model.fit.family, not model.fit.sandwich and model.has(OVERDISPERSION)
+    if isinstance(family, CountFamily) and is_tested and (ratio := overdispersion(model)):
+        families = " or ".join(f'"{name}"' for name in family.overdispersed)
         yield (
             f"Overdispersion: the variance is {ratio:,.1f} times what the family allows, so standard errors "
             f"and p-values are too small. Use family={families}, or add a missing term or random effect."

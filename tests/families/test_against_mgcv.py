@@ -77,7 +77,7 @@ def test_log_likelihood(fit):
 def test_scale_and_saturated_likelihood(fit):
     family = fit.family
     if family.extended:
-        assert fit.scale == pytest.approx(fit.criterion_scale if family.reports_criterion_scale else 1)
+        assert fit.scale == pytest.approx(1 if family.scale_known else fit.criterion_scale)
         return
     value, first, second = fit.saturated[:3]
     in_log_scale = [value, 0.3 * first, 0.3 * first + 0.3**2 * second]

@@ -15,7 +15,7 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import warn
-from gamlab.families.base import Distribution, Observations, learned, quietly
+from gamlab.families.base import Distribution, Observations, RFamily, learned, quietly
 from gamlab.families.log_density import LogDensityFamily
 from gamlab.families.numerics.taylor import Quantity, variables
 
@@ -49,7 +49,7 @@ class DistributionalFamily(LogDensityFamily):
     #: In a `pilot` or after a failure, each row's loss gains this times the squared moves of the shapes.
     restraint: float = learned(0.0)
 
-    r_packages = ("mgcv",)
+    in_r = RFamily(packages=("mgcv",))
     # A vast spread or shape can lower the loss, and leave no curvature by which to return.
     longest_step = 2.0
     shape_predictors: ClassVar[tuple[int, ...]] = ()

@@ -17,6 +17,7 @@ from gamlab.families.base import (
     Derivatives,
     Distribution,
     Observations,
+    RFamily,
     learned,
     quietly,
 )
@@ -52,7 +53,7 @@ class GaussianLocationScale(PlainFloor):
     name = "gaulss"
     spread_name = "standard deviation"
     allowed_links = ("identity", "log", "inverse", "sqrt")
-    r_packages = ("mgcv",)
+    in_r = RFamily(packages=("mgcv",))
     extended = True
     has_rsquared = False
     residual_kinds = ("response", "pearson", "deviance")

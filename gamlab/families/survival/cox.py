@@ -16,7 +16,7 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import GamlabError
-from gamlab.families.base import Derivatives, Family, Observations, learned, quietly
+from gamlab.families.base import Derivatives, Family, Observations, RFamily, learned, quietly
 from gamlab.families.links import LINKS, Link
 from gamlab.families.response import ResponseForm
 from gamlab.families.survival.response import Baseline, Survival
@@ -48,7 +48,7 @@ class CoxPH(Family):
     """
 
     name = "cox.ph"
-    r_packages = ("mgcv",)
+    in_r = RFamily(packages=("mgcv",))
     allowed_links = ("identity",)
     extended = is_discrete = absorbs_constant = True
     response_form = ResponseForm(holds_follow_up=True)

@@ -14,7 +14,8 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import GamlabError
-from gamlab.families.base import CountMoments, Distribution, Observations, learned, quietly
+from gamlab.families.base import Distribution, Observations, RFamily, learned, quietly
+from gamlab.families.interfaces import CountFamily, CountMoments
 from gamlab.families.numerics.piecewise import piecewise
 from gamlab.families.numerics.special import by_table, log_peak_probability
 from gamlab.families.numerics.taylor import Quantity
@@ -37,12 +38,11 @@ def log_presence(log_rate: Quantity) -> Quantity:
     return np.log(-np.expm1(-np.exp(log_rate)))
 
 
-class HurdlePoisson(ZeroModifiedCounts):
+class HurdlePoisson(ZeroModifiedCounts, CountFamily):
     """Its parameters are γ = log λ for the truncated Poisson, and ζ = log(−log P(y = 0))."""
 
     allowed_links = ("identity",)
-    r_packages = ("mgcv",)
-    mgcv_takes_weights = False
+    in_r = RFamily(packages=("mgcv",), takes_weights=False)
     takes_exposure = True
     overdispersed = ("zinb",)
 

@@ -208,7 +208,7 @@ class LocalFit:
                 f"The terms have {df:.1f} degrees of freedom and there are only {rows} rows, which leaves "
                 "nothing to estimate the scale from. Use wider spans or a lower df, or drop terms."
             )
-        if searched and family.reports_criterion_scale:
+        if searched and family.extended:
             return searched.scale
         return float(fletcher_scale(family.pearson_sums(self.rows.observed, eta)[0], 0.0, rows, df))
 

@@ -15,7 +15,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from gamlab.arrays import Array
-from gamlab.families.base import Family
+from gamlab.families.interfaces import MultivariateFamily
 from gamlab.fitting.fitted import Outcome
 from gamlab.fitting.objectives.independent_rows import IndependentRows, ObservedPart
 from gamlab.fitting.search.differences import Taylor
@@ -26,14 +26,15 @@ from gamlab.linalg import Gram, PlainGram, Reparameterization, Symmetric, downda
 class ProfiledCovariance(IndependentRows):
     """A model matrix and its responses. The loss is measured from that of the `family`'s first covariance."""
 
-    _last: tuple[Array, Family] | None = None
+    family: MultivariateFamily
+    _last: tuple[Array, MultivariateFamily] | None = None
     _last_sums: tuple[Array, tuple[Array, PlainGram, Array]] | None = None
 
     @cached_property
     def _weight(self) -> float:
         return self._parts.total(lambda rows: float(rows.observed.weights.sum()))
 
-    def fitted_family(self, coefficients: Array, theta: Array) -> Family:
+    def fitted_family(self, coefficients: Array, theta: Array) -> MultivariateFamily:
         if not (self._last and np.array_equal(self._last[0], coefficients)):
             self._last = coefficients, self.family.at_residuals(self.outcomes(coefficients))
         return self._last[1]
@@ -103,7 +104,7 @@ class ProfiledCovariance(IndependentRows):
         return self._hessian(coefficients, self.matrix.stored)
 
 
-def _whitened(family: Family, outcome: Outcome) -> Array:
+def _whitened(family: MultivariateFamily, outcome: Outcome) -> Array:
     return family.whitening @ (outcome.eta - family.response_columns(outcome.observed))
 
 

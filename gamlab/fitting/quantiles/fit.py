@@ -14,6 +14,7 @@ from gamlab.design.build import build_design
 from gamlab.design.design import Design
 from gamlab.errors import GamlabError
 from gamlab.families import Family, as_family
+from gamlab.families.interfaces import QuantileFamily
 from gamlab.families.quantile_loss import Histogram, Residuals, SmoothedLoss, pinball
 from gamlab.families.quantiles import START
 from gamlab.families.response import Observations, weighted_mean
@@ -72,6 +73,7 @@ def fit_quantiles(
     training: Training, builder: MatrixBuilder, family: Family, settings: Settings, progress: Progress
 ) -> tuple[Estimates, dict[str, Any]]:
     """The fit of rows that `for_quantiles` has arranged, and the cached statistics that come with it."""
+    assert isinstance(family, QuantileFamily)
     spec, levels, response = training.spec, family.quantile_levels, training.variables[training.spec.response]
     location = _design(training, builder, settings, spec.predictors[:1])
     of_spread = _design(training, builder, settings, (spec.spread,)) if spec.spread else location
@@ -144,7 +146,7 @@ def _sp_by_quantile(sp: tuple[float, ...] | None, design: Design, count: int) ->
     return [sp] * count
 
 
-def _median(pilot: Regression, family: Family, resolution: Resolution) -> tuple[Stage, Residuals]:
+def _median(pilot: Regression, family: QuantileFamily, resolution: Resolution) -> tuple[Stage, Residuals]:
     stage = pilot.search(as_family("gaussian"), pilot.builder.chunks).stage
     residuals = stage.residuals(resolution)
     for _ in range(_MOST_MEDIANS):
@@ -156,7 +158,7 @@ def _median(pilot: Regression, family: Family, resolution: Resolution) -> tuple[
 
 def _calibrated(
     regression: Regression,
-    family: Family,
+    family: QuantileFamily,
     level: float,
     last: Stage,
     residuals: Residuals,

@@ -9,7 +9,7 @@ import numpy as np
 
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
-from gamlab.families.base import Family
+from gamlab.families.interfaces import QuantileFamily
 from gamlab.families.quantile_loss import Residuals, SmoothedLoss
 from gamlab.families.quantiles import SPREAD, START
 from gamlab.families.response import prior_weights
@@ -27,7 +27,11 @@ _MEDIAN, _WEIGHTS, _OFFSET = "\0median", "\0weights", "\0offset"
 
 
 def with_spread(
-    median: Stage, residuals: Residuals, resolution: Resolution, regression: Regression, family: Family
+    median: Stage,
+    residuals: Residuals,
+    resolution: Resolution,
+    regression: Regression,
+    family: QuantileFamily,
 ) -> Stage:
     """The stage with its rows' `SPREAD`, by a `regression` of `LOG_SIZE`."""
     least = residuals.blur + _LEAST_SIZE * (typical := residuals.size(_LOSS.level))
