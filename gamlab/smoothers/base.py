@@ -129,6 +129,14 @@ class Smoother(ABC):
         The option that `tuned` chooses.
     several_variables : bool
         Whether x may have more than one column.
+    is_projection : bool
+        Whether it is least squares on a basis of curves.
+    is_adaptive : bool
+        Whether it chooses its smoothness from place to place.
+    fits_constants : bool
+        Whether it is a local constant whatever its options, and so does not reproduce a line.
+    is_median : bool
+        Whether each fit is a median of responses, which jumps when the weights change at all.
     options : dict
         The options in force. The `parameter` is None until it is given or tuned.
     """
@@ -137,6 +145,10 @@ class Smoother(ABC):
     defaults: ClassVar[dict[str, Any]] = {}
     parameter: ClassVar[str | None] = None
     several_variables: ClassVar[bool] = False
+    is_projection: ClassVar[bool] = False
+    is_adaptive: ClassVar[bool] = False
+    fits_constants: ClassVar[bool] = False
+    is_median: ClassVar[bool] = False
 
     def __init__(self, sites: Sites, options: dict[str, Any]) -> None:
         for name in options:

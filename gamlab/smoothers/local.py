@@ -90,6 +90,7 @@ class Kernel(LocalSmoother):
     """
 
     method = "kernel"
+    fits_constants = True
     defaults = {"bandwidth": None, "kernel": "normal"}
     parameter = "bandwidth"
 
@@ -130,6 +131,7 @@ class Nearest(LocalSmoother):
     """The mean of the `k` nearest rows and any that tie with them. Several variables are standardized."""
 
     method = "knn"
+    fits_constants = True
     defaults = {"k": None}
     parameter = "k"
 

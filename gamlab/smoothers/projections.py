@@ -64,6 +64,7 @@ class Polynomial(Smoother):
     """The least-squares polynomial of a given `degree`."""
 
     method = "polynomial"
+    is_projection = True
     defaults = {"degree": None}
     parameter: ClassVar[str | None] = "degree"
 
@@ -83,6 +84,7 @@ class Line(Polynomial):
     """The least-squares line."""
 
     method = "linear"
+    is_projection = False  # it has no curve beyond its line
     defaults = {}
     parameter = None
 
@@ -127,6 +129,7 @@ class Regressogram(Smoother):
     """The mean in each of `bins` equal intervals."""
 
     method = "regressogram"
+    is_projection = fits_constants = True
     defaults = {"bins": None}
     parameter = "bins"
 

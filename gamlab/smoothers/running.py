@@ -118,6 +118,7 @@ class Median(Smoother):
     """The weighted median of the `k` rows centred on each. Its diagonal is that of their mean."""
 
     method = "median"
+    is_median = True
     defaults = {"k": None}
     parameter = "k"
 
@@ -201,6 +202,7 @@ class Supersmoother(Smoother):
     """
 
     method = "supersmoother"
+    is_adaptive = True
     defaults = {"bass": 0}
 
     @property

@@ -222,6 +222,7 @@ class RegressionSpline(Smoother):
     """The least-squares natural cubic spline. `knots` counts inner knots at quantiles, or lists them."""
 
     method = "cubic_spline"
+    is_projection = True
     defaults = {"knots": None}
     parameter = "knots"
 

@@ -29,7 +29,6 @@ from gamlab.terms.smooth_term import TermPenalty
 
 MAX_COLUMNS = 200
 _LEAST_ADAPTIVE_DF = 4
-_PROJECTIONS = ("polynomial", "regressogram", "cubic_spline")
 #: A stand-in's centring, and a surface's knots, are learned from at most this many rows.
 _TYPICAL_ROWS = 4000
 #: The range of a stand-in's log smoothing parameter, where zero balances its penalty and its data.
@@ -98,7 +97,7 @@ def stand_in(local: TermSmoother) -> LocalTerm:
     if local.is_adaptive:  # its stand-in must hold the bends that it may have smoothed away
         df = max(df, _LEAST_ADAPTIVE_DF * sites.variables)
     size = min(len(sites), int(2 * df - NO_DF) + 6 * sites.variables, MAX_COLUMNS)
-    if local.smoother.method in _PROJECTIONS and not local.is_adaptive and 0.5 < df < MAX_COLUMNS:
+    if local.smoother.is_projection and not local.is_adaptive and 0.5 < df < MAX_COLUMNS:
         basis, penalty, null_dimension = _projection(local)
     elif df < sites.variables + NO_DF or size < sites.variables + 2:
         return line_of(local)

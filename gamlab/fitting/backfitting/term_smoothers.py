@@ -23,8 +23,6 @@ from gamlab.threads import parallel_map
 T = TypeVar("T")
 U = TypeVar("U")
 
-#: Local constants do not reproduce a line, so adding one would make them other smoothers.
-_LOCAL_CONSTANTS = ("kernel", "knn", "regressogram")
 _THREADED_ROWS = 30_000
 
 
@@ -77,13 +75,14 @@ class TermSmoother:
     @property
     def has_line(self) -> bool:
         """Whether its line is fitted with the parametric terms. Least squares would undo a robust fit's."""
-        is_constant = self.smoother.method in _LOCAL_CONSTANTS or self.smoother.options.get("degree") == 0
+        # Local constants do not reproduce a line, so adding one would make them other smoothers.
+        is_constant = self.smoother.fits_constants or self.smoother.options.get("degree") == 0
         return not (self.smoother.is_robust or is_constant)
 
     @property
     def is_adaptive(self) -> bool:
         """Whether the data choose its smoothness, for the whole curve or from place to place."""
-        return self.is_tuned or self.smoother.method == "supersmoother"
+        return self.is_tuned or self.smoother.is_adaptive
 
     @property
     def df(self) -> float:
@@ -95,7 +94,7 @@ class TermSmoother:
     @property
     def variance_df(self) -> float:
         """Those of a spline that varies as much. A median has π/2 times the variance of a mean."""
-        return self.df * (math.pi / 2 if self.smoother.method == "median" else 1)
+        return self.df * (math.pi / 2 if self.smoother.is_median else 1)
 
     @property
     def _notes(self) -> tuple[str, ...]:
@@ -110,7 +109,7 @@ class TermSmoother:
         A median jumps when its weights change at all, so once scoring `is_late` it keeps those that it has.
         """
         self._weights, self._df = weights, None
-        if not (self.smoother.needs_tuning or (is_late and self.smoother.method == "median")):
+        if not (self.smoother.needs_tuning or (is_late and self.smoother.is_median)):
             self.weighted = self.smoother.weigh(weights)
         if self.has_line or self.shares_line:
             shifted = self.standardized - (self.standardized @ weights / weights.sum())[:, None]
