@@ -46,3 +46,8 @@ TERM_ENTRIES = 1_000_000
 MAX_REPEATED_ROWS = 20_000_000
 #: The responses of one model. Each row has a weight for each pair of them.
 MAX_RESPONSES = 10
+
+
+def rows_at_once(width: int) -> int:
+    """How many rows of this width make up one dense piece."""
+    return max(TERM_ENTRIES // width, 1)

@@ -20,7 +20,7 @@ from gamlab.families.survival.risk_sets import RiskSets, Spells, distinct, earli
 from gamlab.fitting.fitted import FittedModel
 from gamlab.fitting.objectives.pooled_rows import PooledRows
 from gamlab.inference.wald import estimable_columns
-from gamlab.limits import TERM_ENTRIES
+from gamlab.limits import rows_at_once
 from gamlab.linalg import eigen
 from gamlab.matrix.builder import MatrixBuilder
 
@@ -61,7 +61,7 @@ class FittedRiskSets:
         columns, names, places = [np.empty((len(self.frame), 0))], list[str](), {}
         for term in terms:
             if term.is_smooth:
-                chunks = self.frame.chunks(max(TERM_ENTRIES // min(term.size, design.structure.width), 1))
+                chunks = self.frame.chunks(rows_at_once(min(term.size, design.structure.width)))
                 values = [term.values(chunk, model.fit.coefficients) for chunk in chunks]
                 columns.append(np.concatenate(values)[:, None])
                 own = [term.label]
@@ -155,7 +155,7 @@ def hazard_influence(model: FittedModel) -> pd.DataFrame:
     covariance = model.fit.unwidened.mapped(design.orthogonalized)
     means = pooled.matrix.stored.inner_gradient(pooled.means(at).T).T
     scores, integrals, found, start = pooled.score_rows(at, means), pooled.integrals(at, means), [], 0
-    for chunk in fitted.frame.chunks(max(TERM_ENTRIES // design.size, 1)):
+    for chunk in fitted.frame.chunks(rows_at_once(design.size)):
         x, rows = design.rows(chunk), slice(start, start := start + len(chunk))
         (own,) = design.orthogonalizations
         x[:, own.columns] = x[:, own.columns] @ own.inverse

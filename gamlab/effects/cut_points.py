@@ -16,7 +16,7 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame
 from gamlab.families.base import Family
 from gamlab.fitting.fitted import FittedModel, Outcome, cached
-from gamlab.limits import TERM_ENTRIES
+from gamlab.limits import rows_at_once
 
 _STEP = 1e-3
 
@@ -55,10 +55,7 @@ def cut_point_errors(model: FittedModel) -> Array:
 def _second_derivatives(model: FittedModel, part: tuple[Frame, Outcome]) -> tuple[Array, Array]:
     (frame, outcome), family = part, model.fit.family
     slopes = np.array(cut_point_slopes(family, lambda one: one.derivatives(*outcome).gradient))
-    cross, rows = (
-        np.zeros((model.design.size, len(slopes))),
-        max(TERM_ENTRIES // model.fit.structure.width, 1),
-    )
+    cross, rows = np.zeros((model.design.size, len(slopes))), rows_at_once(model.fit.structure.width)
     for block in (slice(start, start + rows) for start in range(0, len(frame), rows)):
         for term in model.design.terms:
             cross[term.columns] += (

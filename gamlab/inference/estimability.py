@@ -14,7 +14,7 @@ from gamlab.data.partitions import Partitions
 from gamlab.design.design import Design
 from gamlab.errors import warn
 from gamlab.fitting.fitted import FittedModel, cached
-from gamlab.limits import TERM_ENTRIES
+from gamlab.limits import rows_at_once
 from gamlab.linalg import qr_r, stacked_qr_r
 from gamlab.messages import listing
 from gamlab.saved import Saved
@@ -127,7 +127,7 @@ def warn_if_inestimable(model: FittedModel, frame: Frame, exclude: Collection[Te
     design, space = model.design, open_directions(model)
     if space is None:
         return
-    for chunk in frame.chunks(max(TERM_ENTRIES // design.parametric_size, 1)):
+    for chunk in frame.chunks(rows_at_once(design.parametric_size)):
         uses = design.in_predictor.sum(axis=0) * ~design.mask(exclude)
         rows = joined_rows(design.parametric, chunk) * uses[: design.parametric_size]
         if space.touches(rows).any():

@@ -13,7 +13,7 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame
 from gamlab.families.response import prior_weights
 from gamlab.fitting.fitted import FittedModel, cached
-from gamlab.limits import TERM_ENTRIES
+from gamlab.limits import rows_at_once
 from gamlab.terms.base import Term
 
 
@@ -83,7 +83,7 @@ def average_row(model: FittedModel) -> Array:
         return np.empty(0)
     sums, weight = np.zeros(design.size), 0.0
     for frame in model.rows("The relative hazard").frames.gather(lambda frame: frame):
-        for chunk in frame.chunks(max(TERM_ENTRIES // design.structure.width, 1)):
+        for chunk in frame.chunks(rows_at_once(design.structure.width)):
             weight += (weights := prior_weights(chunk)).sum()
             for term in (term for term in design.terms if not term.spans_groups):
                 sums[term.columns] += weights @ term.rows(chunk)

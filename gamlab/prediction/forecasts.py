@@ -20,7 +20,7 @@ from gamlab.families.response import prior_weights
 from gamlab.fitting.fitted import FittedModel, Outcome
 from gamlab.frame.dependence import series_labels
 from gamlab.frame.series import Series
-from gamlab.limits import TERM_ENTRIES
+from gamlab.limits import rows_at_once
 from gamlab.linalg import Covariance
 
 _RESIDUAL = "\0residual"
@@ -73,7 +73,7 @@ class Continuation(NamedTuple):
     def variances(self, model: FittedModel, frame: Frame, covariance: Covariance) -> Array:
         """Those of the shifted means. An error in the coefficients is in the last residual too."""
         design, carried, variances = model.design, self._carried(frame), np.empty(len(frame))
-        for start in range(0, len(frame), step := max(TERM_ENTRIES // design.size, 1)):
+        for start in range(0, len(frame), step := rows_at_once(design.size)):
             own = slice(start, start + step)
             rows = design.rows(frame.take(own)) - carried[own, None] * design.rows(self.last.take(own))
             variances[own] = covariance.variances(rows)

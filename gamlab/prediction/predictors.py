@@ -14,7 +14,7 @@ from gamlab.data.partitions import LocalPartitions
 from gamlab.errors import GamlabError
 from gamlab.families.response import prior_weights
 from gamlab.fitting.fitted import FittedModel
-from gamlab.limits import TERM_ENTRIES
+from gamlab.limits import TERM_ENTRIES, rows_at_once
 from gamlab.linalg import BorderedEntries, Covariance, DenseGram
 from gamlab.matrix.builder import MatrixBuilder
 from gamlab.matrix.model_matrix import Part
@@ -118,7 +118,7 @@ def _predict(
 def term_values(model: FittedModel, term: Term, frame: Frame, covariance: Covariance | None) -> Array:
     """A row of one term's values and, given a `covariance`, a row of their standard errors."""
     width, parts = model.fit.structure.width, [np.empty((1 + bool(covariance), 0))]
-    for chunk in frame.chunks(max(TERM_ENTRIES // (width if covariance else min(width, term.size)), 1)):
+    for chunk in frame.chunks(rows_at_once(width if covariance else min(width, term.size))):
         values = term.values(chunk, model.fit.coefficients, rows := term.rows(chunk))
         errors = [np.sqrt(covariance.variances(rows, term.columns))] if covariance else []
         parts.append(np.array([values, *errors]))

@@ -13,7 +13,7 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame
 from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
-from gamlab.limits import TERM_ENTRIES
+from gamlab.limits import rows_at_once
 from gamlab.prediction.evaluation import predictor_of_mean
 from gamlab.prediction.new_groups import add_new_groups
 from gamlab.prediction.predictors import row_weights
@@ -38,7 +38,7 @@ def draw_rows(
     rng = noise_generator(model, frame, seed) if with_noise else None
     columns = family.n_responses if rng else len(family.mean(np.zeros((family.n_predictors, 0))))
     drawn, start = np.empty((columns, len(frame), draws)), 0
-    for chunk in frame.chunks(max(TERM_ENTRIES // max(draws, model.fit.structure.width), 1)):
+    for chunk in frame.chunks(rows_at_once(max(draws, model.fit.structure.width))):
         eta = _predictors(model, excluded, errors, chunk)
         add_new_groups(model, chunk, excluded, seed, eta)
         eta = eta.reshape(family.n_predictors, -1)

@@ -13,7 +13,7 @@ from gamlab.families.base import quietly
 from gamlab.families.survival.cox import baseline_of, survival_of
 from gamlab.families.survival.risk_sets import earliest
 from gamlab.fitting.fitted import FittedModel
-from gamlab.limits import TERM_ENTRIES
+from gamlab.limits import rows_at_once
 from gamlab.linalg import Covariance, Sparse
 from gamlab.prediction.evaluation import evaluate
 from gamlab.prediction.predictors import linear_predictors
@@ -55,7 +55,7 @@ def _of_coefficients(
     moved = covariance.mapped(design.orthogonalized) @ means
     variances, moved = np.einsum("ij,ij->j", means, moved)[codes], design.reported(moved)
     terms, start = [term for term in design.terms if term not in exclude], 0
-    for chunk in frame.chunks(max(TERM_ENTRIES // design.structure.width, 1)):
+    for chunk in frame.chunks(rows_at_once(design.structure.width)):
         rows = evaluate(model, terms, chunk).rows - Sparse(np.ones((len(chunk), 1))) @ Sparse(origin)
         own = slice(start, start := start + len(chunk))
         owners, alone = np.repeat(np.arange(len(chunk)), np.diff(rows.indptr)), covariance.variances(rows)

@@ -79,6 +79,11 @@ class ZeroModifiedCounts(TwoPartFamily):
                 f"both of its parts. Use family={other}."
             )
 
+    def start(self, observed: Observations) -> Array:
+        eta = super().start(observed)
+        eta[0] = np.where(observed.y > 0, np.log(np.maximum(observed.y, 1)), eta[0])
+        return eta
+
 
 def _range(counts: Array) -> tuple[float, float]:
     return counts.min(initial=np.inf), counts.max(initial=0)

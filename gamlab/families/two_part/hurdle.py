@@ -206,11 +206,6 @@ class TwoPredictorHurdle(HurdlePoisson):
     def learn(self, parts: Partitions[Observations]) -> Self:
         return replace(self, initial=_start(parts))
 
-    def start(self, observed: Observations) -> Array:
-        eta = super().start(observed)
-        eta[0] = np.where(observed.y > 0, np.log(np.maximum(observed.y, 1)), eta[0])
-        return eta
-
     def best_log_density(self, y: Array, gamma: Array, zeta: Array) -> Array:  # type: ignore[override]
         """Over both predictors, as in mgcv. A zero or a one can be certain. Otherwise y = E(y | y > 0)."""
         counts, rows = np.unique(np.maximum(y, 2), return_inverse=True)

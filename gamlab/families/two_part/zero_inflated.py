@@ -105,11 +105,6 @@ class ZeroInflatedNegativeBinomial(ThetaFamily, ZeroModifiedCounts):
                 'The data may need no extra zeros: compare with family="nb", or simplify the second formula.'
             )
 
-    def start(self, observed: Observations) -> Array:
-        eta = super().start(observed)
-        eta[0] = np.where(observed.y > 0, np.log(np.maximum(observed.y, 1)), eta[0])
-        return eta
-
     def parameters(self, eta: Sequence[Quantity] | Array) -> Sequence[Quantity]:
         return list(eta)
 

@@ -17,7 +17,7 @@ from gamlab.data.frame import Frame
 from gamlab.design.design import Design
 from gamlab.families.base import Family
 from gamlab.fitting.fitted import Estimates, Fit, Outcome
-from gamlab.limits import TERM_ENTRIES
+from gamlab.limits import rows_at_once
 from gamlab.linalg import eigen, row_squares
 
 _REACH = 2.0
@@ -55,7 +55,7 @@ def _chunks(
     design: Design, fit: Fit, pair: tuple[Frame, Outcome], rows: Array
 ) -> Iterator[tuple[Outcome, Array]]:
     """Some rows, a few at a time, each with its loadings XL."""
-    (frame, (observed, eta)), step = pair, max(TERM_ENTRIES // design.size, 1)
+    (frame, (observed, eta)), step = pair, rows_at_once(design.size)
     for start in range(0, len(rows), step):
         own = rows[start : start + step]
         outcome = Outcome(observed.take(own), eta[:, own])
