@@ -45,11 +45,11 @@ def cut_point_errors(model: FittedModel) -> Array:
         return np.empty((0, 0))
     sums = partial(_second_derivatives, model.without_rows())
     cross, own = model.rows("The errors of the cut points").pairs().total(sums)
-    pull = model.fit.unwidened @ cross
-    values, vectors = np.linalg.eigh(own - cross.T @ pull)
+    solved = model.fit.unwidened @ cross
+    values, vectors = np.linalg.eigh(own - cross.T @ solved)
     # The cut points around an empty category have no curvature, and no effect on any probability.
     root = vectors / np.sqrt(np.where(values > 1e-6 * np.abs(values).max(), values, np.inf))
-    return np.vstack([-pull, np.eye(count)]) @ root
+    return np.vstack([-solved, np.eye(count)]) @ root
 
 
 def _second_derivatives(model: FittedModel, part: tuple[Frame, Outcome]) -> tuple[Array, Array]:

@@ -117,7 +117,7 @@ class PenalizedFit:
         contradicted = contradicted_terms(self.problem.design, constraints, best, point.information)
         # Held far from its minimum, a loss of several predictors need not be convex. As its Hessian nears
         # singularity the criterion falls without bound.
-        is_strained = contradicted and self.problem.design.n_predictors > 1
-        selection = self._selection.pinned() if is_strained else self._selection
+        may_be_indefinite = contradicted and self.problem.design.n_predictors > 1
+        selection = self._selection.pinned() if may_be_indefinite else self._selection
         optimum = optimize(selection, [best.x[: self.steps.penalties.count]])
         return replace(optimum, contradicted=contradicted)

@@ -14,13 +14,13 @@ from gamlab.data.rows import OFFSET, WEIGHTS, DataRows, blaming, refuse_infinite
 from gamlab.data.values import Labels, Tally, as_numbers
 from gamlab.formula.expression import Expression
 from gamlab.frame import roles
-from gamlab.frame.evaluation import Evaluation, with_finite
+from gamlab.frame.evaluation import EvaluatedRows, with_finite
 from gamlab.frame.selection import RowRule
 from gamlab.frame.variables import Variables
 from gamlab.terms.parsing import ParsedModel
 
 
-def checked_variables(parsed: ParsedModel, found: Evaluation, rules: dict[str, RowRule]) -> Variables:
+def checked_variables(parsed: ParsedModel, found: EvaluatedRows, rules: dict[str, RowRule]) -> Variables:
     """Describe each variable, and check that it can play its part."""
     columns, expressions, evaluated = found.columns, found.expressions, found.values
     if found.limits:  # the family checks them

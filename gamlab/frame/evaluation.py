@@ -20,13 +20,13 @@ from gamlab.formula.names import pointing_at
 from gamlab.formula.origin import Origin
 from gamlab.frame import roles
 from gamlab.frame.complete_rows import missing_in
-from gamlab.frame.selection import Selection
+from gamlab.frame.selection import SelectedRows
 from gamlab.frame.variables import evaluate_all
 from gamlab.terms.parsing import ParsedModel
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluation:
+class EvaluatedRows:
     """The `columns`, the `rows` in their form, the `expressions` with their constants, and their `values`.
 
     `limits` names the response if it holds the limits of intervals, which may be infinite.
@@ -45,7 +45,7 @@ class Evaluation:
         expressions: dict[str, Expression],
         rows: Partitions[DataRows],
         form: ResponseForm,
-    ) -> Evaluation:
+    ) -> EvaluatedRows:
         if not rows.total(len):
             raise DataError(
                 "No rows are left to fit: each has a weight of zero, no trials or an undefined term."
@@ -60,7 +60,7 @@ class Evaluation:
         values = conformed.map(partial(evaluate_all, bare, {}))
         return cls(columns, conformed, {}, values, limits).adding(parsed, expressions)
 
-    def adding(self, parsed: ParsedModel, expressions: Mapping[str, Expression]) -> Evaluation:
+    def adding(self, parsed: ParsedModel, expressions: Mapping[str, Expression]) -> EvaluatedRows:
         """The same with these expressions, in place of any of their names."""
         learned, evaluated = dict(self.expressions), self.values
         for name, expression in expressions.items():
@@ -86,11 +86,11 @@ class Evaluation:
 
 
 def usable_rows(
-    parsed: ParsedModel, selection: Selection, form: ResponseForm, missing: str
-) -> tuple[Selection, Evaluation]:
+    parsed: ParsedModel, selection: SelectedRows, form: ResponseForm, missing: str
+) -> tuple[SelectedRows, EvaluatedRows]:
     """The selection less the rows that have an undefined term or no trials, and the values in the rest."""
     trials = parsed.spec.response if form.counts_trials else None
-    found = Evaluation.of(parsed, selection.expressions, selection.rows, form)
+    found = EvaluatedRows.of(parsed, selection.expressions, selection.rows, form)
     undefined, empty = found.undefined(), found.values.total(partial(_count_empty, trials))
     if not (undefined or empty):
         return selection, found
@@ -99,7 +99,7 @@ def usable_rows(
     if undefined:
         warn(f"{undefined}. Those rows are dropped.")
     rows = selection.rows.join(found.values).map(partial(_drop_unusable, trials))
-    found = Evaluation.of(parsed, selection.expressions, rows, form)
+    found = EvaluatedRows.of(parsed, selection.expressions, rows, form)
     if undefined := found.undefined():
         raise DataError(f"{undefined}, even after such rows were dropped. Change the term.")
     return replace(selection, rows=rows, weightless=selection.weightless + empty), found

@@ -54,7 +54,7 @@ def _present(name: str, rows: DataRows) -> DataRows:
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
+class SelectedRows:
     """The `rows` in use, among those `chosen` by ``subset`` from the data's `total`.
 
     `expressions` are the model's variables, in which the weights have learned from rows of weight zero too.
@@ -79,7 +79,7 @@ def select_rows(
     rules: Mapping[str, Expression],
     functions: Functions,
     missing: str,
-) -> Selection:
+) -> SelectedRows:
     """Apply the `rules` of ``subset`` and ``freq_weights``, then drop incomplete and weightless rows."""
     learned, total = dict[str, RowRule](), rows.total(len)
     needed = {source for one in expressions.values() for source in one.sources}
@@ -97,7 +97,7 @@ def select_rows(
     if WEIGHTS in expressions:
         rows, weights = _weighted_rows(expressions[WEIGHTS], rows, functions)
         expressions = expressions | {WEIGHTS: weights}
-    return Selection(rows, chosen, total, complete - rows.total(len), expressions, learned)
+    return SelectedRows(rows, chosen, total, complete - rows.total(len), expressions, learned)
 
 
 def _weighted_rows(

@@ -21,7 +21,7 @@ from gamlab.formula.expression import Expression
 from gamlab.frame import roles
 from gamlab.frame.complete_rows import NOTHING_ASIDE, Aside, read_rows
 from gamlab.frame.description import checked_variables
-from gamlab.frame.evaluation import Evaluation, usable_rows
+from gamlab.frame.evaluation import EvaluatedRows, usable_rows
 from gamlab.frame.follow_up import with_follow_up, with_limits
 from gamlab.frame.groups import with_groups
 from gamlab.frame.regions import with_all_regions
@@ -148,7 +148,7 @@ def learn_parsed(
     kept = selection.rows.map(lambda part: (len(part), part.kept))
     padding = _padding(selection.chosen, kept) if missing == "exclude" else None
     if frequencies := selection.rows.map(counts_of) if FREQUENCIES in rules else None:
-        found = Evaluation.of(parsed, selection.expressions, selection.rows.map(repeated).stored(), form)
+        found = EvaluatedRows.of(parsed, selection.expressions, selection.rows.map(repeated).stored(), form)
     if parsed.group_notes is None:
         parsed = with_groups(parsed, found.expressions, found.values)
         factors = {name: one for name, one in parsed.expressions.items() if one is not expressions.get(name)}

@@ -146,20 +146,18 @@ def _held(model: FittedModel, new: list[Term], lost: list[Term]) -> Array:
     A saved model has no rows, so the terms are compared at points spread over their variables' ranges.
     """
     design = model.design
-    hosts = [term for term in new if any(_may_hold(term, one) for one in lost)]
-    names, predictors = (
-        {name for term in hosts for name in term.variables},
-        {term.predictor for term in hosts},
-    )
+    containing = [term for term in new if any(_may_hold(term, one) for one in lost)]
+    names = {name for term in containing for name in term.variables}
+    predictors = {term.predictor for term in containing}
     # Terms are centred in different ways, which their parametric margins make up for.
     margins = [
         one for one in design.parametric if names.issuperset(one.variables) and one.predictor in predictors
     ]
-    frame = _spread_points(model, sorted(names), 500 + 10 * sum(one.size for one in (*hosts, *margins)))
+    frame = _spread_points(model, sorted(names), 500 + 10 * sum(one.size for one in (*containing, *margins)))
     held = []
     for predictor in predictors:
         own, free, target = (
-            [one for one in terms if one.predictor == predictor] for terms in (hosts, margins, lost)
+            [one for one in terms if one.predictor == predictor] for terms in (containing, margins, lost)
         )
         constants = linalg.orth(_columns(free, frame), _RANK_TOLERANCE)
         ours, theirs = (

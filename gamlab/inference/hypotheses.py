@@ -12,8 +12,8 @@ import patsy
 from gamlab.arrays import Array
 from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
+from gamlab.inference.constant import constant_coefficients, has_constant
 from gamlab.inference.robust import is_degenerate
-from gamlab.inference.statistics import constant_coefficients, has_constant
 from gamlab.inference.wald import UNTESTABLE, TermTest, chisq_test, covariance_of, joint_test
 from gamlab.linalg import row_squares
 from gamlab.messages import listing

@@ -21,7 +21,7 @@ from gamlab.saved import Damaged, Saved, require
 from gamlab.threads import single_blas
 
 #: What reading nonsense raises, wherever no check has foreseen it.
-_SYMPTOMS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_UNFORESEEN_ERRORS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 def filled_cache(model: FittedModel) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def load(path: Path, functions: Mapping[str, Callable[..., Any]]) -> FittedModel
         needed = dict.fromkeys(node.value for node in model.variables.nodes() if node.kind == "supplied")
     except Damaged as error:
         raise GamlabError(f"Cannot load {path}: {error.args[0]}. {error.remedy}") from error
-    except _SYMPTOMS as error:
+    except _UNFORESEEN_ERRORS as error:
         if type(error) is GamlabError:  # It has its own remedy.
             raise
         cause = f"its contents make no sense ({error!s:.200})"

@@ -14,6 +14,7 @@ from gamlab.diagnostics.condition_number import condition_number
 from gamlab.families.base import Family
 from gamlab.fitting.fitted import FittedModel, Outcome
 from gamlab.inference import statistics
+from gamlab.inference.constant import has_constant
 from gamlab.inference.reference import critical_value, two_sided_p
 from gamlab.inference.scaling import standardized_coefficients
 from gamlab.inference.wald import covariance_of
@@ -197,7 +198,7 @@ class BaseResults:
     @property
     def df_model(self) -> float:
         """The total effective degrees of freedom, not counting a constant."""
-        return self.nobs - self.df_resid - statistics.has_constant(self.fitted)
+        return self.nobs - self.df_resid - has_constant(self.fitted)
 
     @property
     def scale(self) -> float:

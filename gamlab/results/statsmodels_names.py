@@ -12,6 +12,7 @@ from gamlab.arguments import check_choice
 from gamlab.errors import GamlabError
 from gamlab.frame.variables import Variables
 from gamlab.inference import hypotheses, statistics
+from gamlab.inference.constant import has_constant
 from gamlab.inference.wald import parametric_test
 from gamlab.results.checks import Checks
 from gamlab.results.margins import Margins
@@ -97,7 +98,7 @@ class StatsmodelsNames(Checks, Margins, Predictions, SerialResults):
     @property
     def k_constant(self) -> int:
         """One if the parametric terms hold a constant, in an intercept or in their span, and else zero."""
-        return int(statistics.has_constant(self.fitted))
+        return int(has_constant(self.fitted))
 
     @property
     def use_t(self) -> bool:

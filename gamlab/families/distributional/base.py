@@ -24,7 +24,7 @@ _STEP = 1e-4
 #: Ten or more times a row's information on a shape, which therefore stays near zero.
 _RESTRAINT = 15.0
 #: The restraints that are tried in turn on a fit that fails, and the steps after which it has failed.
-_STEADYING, _PATIENCE = (0.01, 0.1, 1.0), 35
+_FALLBACK_RESTRAINTS, _PATIENCE = (0.01, 0.1, 1.0), 35
 
 
 class SoftLimit(NamedTuple):
@@ -61,7 +61,9 @@ class DistributionalFamily(LogDensityFamily):
 
     @property
     def _next_restraint(self) -> float | None:
-        return next((one for one in _STEADYING if self.shape_predictors and one > self.restraint), None)
+        return next(
+            (one for one in _FALLBACK_RESTRAINTS if self.shape_predictors and one > self.restraint), None
+        )
 
     @property
     def patience(self) -> int | None:
