@@ -110,10 +110,8 @@ class _FinalWeights(NamedTuple):
 
 def _final_weights(problem: Problem, optimum: Optimum, coefficients: Array, theta: Array) -> _FinalWeights:
     """Observed information can be indefinite, and give impossible edf. Scoring weights then stand in."""
-    solution, may_be_indefinite = (
-        optimum.best.solution,
-        optimum.contradicted and optimum.iterate.point.on_boundary,
-    )
+    solution = optimum.best.solution
+    may_be_indefinite = optimum.contradicted and optimum.iterate.point.on_boundary
     for scoring in (True,) if may_be_indefinite or optimum.is_pinned else (False, True):
         information = problem.objective.information(coefficients, theta, scoring=scoring)
         gram = problem.coordinates.reparameterization.inner_gram(information)

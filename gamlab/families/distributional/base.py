@@ -61,9 +61,8 @@ class DistributionalFamily(LogDensityFamily):
 
     @property
     def _next_restraint(self) -> float | None:
-        return next(
-            (one for one in _FALLBACK_RESTRAINTS if self.shape_predictors and one > self.restraint), None
-        )
+        stronger = (one for one in _FALLBACK_RESTRAINTS if one > self.restraint)
+        return next(stronger, None) if self.shape_predictors else None
 
     @property
     def patience(self) -> int | None:
