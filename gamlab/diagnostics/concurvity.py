@@ -24,7 +24,7 @@ from gamlab.linalg import Covariance, DenseGram, PlainGram, Reparameterization, 
 from gamlab.matrix.builder import MatrixBuilder
 from gamlab.matrix.component import Component
 from gamlab.matrix.model_matrix import ModelMatrix
-from gamlab.terms.base import SmoothTerm
+from gamlab.terms.smooth_term import SmoothTerm
 
 #: Added to the unit diagonal of G. Directions that no row spans then count for nothing.
 _RIDGE = 1e-10
@@ -60,8 +60,8 @@ def unweighted_gram(model: FittedModel) -> PlainGram:
 
 
 def _cross_product(model: FittedModel, matrix: ModelMatrix) -> PlainGram:
-    """A survival model has no intercept, but its baseline hazard takes up the mean of each column."""
-    if not model.fit.family.is_survival:
+    """Where the family absorbs a constant, it takes up the mean of each column, as an intercept would."""
+    if not model.fit.family.absorbs_constant:
         return matrix.gram()
     sums = matrix.parts.total(lambda part: part.block().transposed_times(np.ones((1, len(part.frame)))))
     gram, root = matrix.gram(), matrix.stored.inner_gradient(sums)[:, None] / math.sqrt(matrix.size)

@@ -62,7 +62,7 @@ class PenalizedFit:
     def _objective_of(
         self, family: Family, response: Variable, progress: Progress | None
     ) -> Callable[[ModelMatrix], RowObjective]:
-        if family.is_survival:
+        if family.response_form.holds_follow_up:
             return partial(PartialLikelihood, family=family, response=response, progress=progress)
         fisher = not self.criterion.is_likelihood
         rows = ProfiledCovariance if family.n_responses > 1 else IndependentRows
@@ -82,11 +82,11 @@ class PenalizedFit:
         self.problem = problem
         self._selection = Selection(self.steps, limit.check, problem.smoothing.redundant(problem.design))
 
-    def search(self, rho: Array | None = None) -> Optimum:
+    def search(self, log_sp: Array | None = None) -> Optimum:
         """Find the optimum, from the log smoothing parameters of a similar fit if there is one."""
         while True:
             try:
-                return self._search(self._starts() if rho is None else [self.steps.bounds.clip(rho)])
+                return self._search(self._starts() if log_sp is None else [self.steps.bounds.clip(log_sp)])
             except np.linalg.LinAlgError as error:
                 self._adopt(self.problem.more_accurate(error))
 
@@ -117,7 +117,7 @@ class PenalizedFit:
         contradicted = contradicted_terms(self.problem.design, constraints, best, point.information)
         # Held far from its minimum, a loss of several predictors need not be convex. As its Hessian nears
         # singularity the criterion falls without bound.
-        is_strained = contradicted and self.problem.design.n_predictors > 1
-        selection = self._selection.pinned() if is_strained else self._selection
+        may_be_indefinite = contradicted and self.problem.design.n_predictors > 1
+        selection = self._selection.pinned() if may_be_indefinite else self._selection
         optimum = optimize(selection, [best.x[: self.steps.penalties.count]])
         return replace(optimum, contradicted=contradicted)

@@ -33,7 +33,7 @@ def estimates_at(
 ) -> Estimates:
     design, coordinates, objective = problem.design, problem.coordinates, problem.objective
     best, change = optimum.best, coordinates.reparameterization
-    rho, theta = best.x[: coordinates.penalties.count], best.x[coordinates.penalties.count :]
+    log_sp, theta = best.x[: coordinates.penalties.count], best.x[coordinates.penalties.count :]
     for coefficients in _candidates(optimum):
         family = objective.fitted_family(coefficients, theta)
         outcomes = objective.outcomes(coefficients, theta)
@@ -45,16 +45,16 @@ def estimates_at(
     edf = _constrained_edf(free_edf, optimum, problem, inverse, gram)
 
     scale = criterion.scale or best.scale
-    if criterion.scale is None and not family.reports_criterion_scale:
+    if criterion.scale is None and not family.extended:
         scale = fletcher_scale(pearson, skew, criterion.rows, edf.sum())
     corrected, corrected_df = None, edf.sum()
-    if criterion.is_likelihood and len(rho):
-        is_general = family.n_predictors > 1 or family.is_survival
+    if criterion.is_likelihood and len(log_sp):
+        is_general = family.n_predictors > 1 or family.response_form.holds_follow_up
         corrected = corrected_covariance(inverse, scale, best, change, is_general, control.tolerance)
         corrected_df = min(corrected.trace(gram) / scale, edf1.sum()) - (free_edf.sum() - edf.sum())
 
     sp = problem.smoothing.values.copy()
-    sp[problem.smoothing.is_free] = np.exp(rho)
+    sp[problem.smoothing.is_free] = np.exp(log_sp)
     # REML depends on the scaling of the unpenalized columns, and is reported for the formula's own.
     shift = sum(one.log_determinant for one in design.orthogonalizations) / 2 * (criterion.method == "REML")
     fit = Fit(
@@ -110,8 +110,9 @@ class _FinalWeights(NamedTuple):
 
 def _final_weights(problem: Problem, optimum: Optimum, coefficients: Array, theta: Array) -> _FinalWeights:
     """Observed information can be indefinite, and give impossible edf. Scoring weights then stand in."""
-    solution, is_strained = optimum.best.solution, optimum.contradicted and optimum.iterate.point.on_boundary
-    for scoring in (True,) if is_strained or optimum.is_pinned else (False, True):
+    solution = optimum.best.solution
+    may_be_indefinite = optimum.contradicted and optimum.iterate.point.on_boundary
+    for scoring in (True,) if may_be_indefinite or optimum.is_pinned else (False, True):
         information = problem.objective.information(coefficients, theta, scoring=scoring)
         gram = problem.coordinates.reparameterization.inner_gram(information)
         try:

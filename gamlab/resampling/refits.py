@@ -14,6 +14,7 @@ from gamlab.data.partitions import LocalPartitions, Partitions
 from gamlab.data.series import COUNT
 from gamlab.design.design import Design
 from gamlab.errors import GamlabError
+from gamlab.families.interfaces import QuantileFamily
 from gamlab.families.response import prior_weights
 from gamlab.fitting.coordinates import Coordinates
 from gamlab.fitting.fitted import FittedModel
@@ -31,8 +32,8 @@ from gamlab.matrix.component import Component, Grouping
 from gamlab.prediction.predictors import linear_predictors
 from gamlab.resampling.clusters import Clusters, Drawn
 from gamlab.resampling.stretches import as_new_series
-from gamlab.terms.base import SmoothTerm
 from gamlab.terms.by_variables import side_by_side
+from gamlab.terms.smooth_term import SmoothTerm
 
 #: From this many rows, merging the repeats of a draw saves more than it costs.
 MERGED_ROWS = 2_000
@@ -139,7 +140,7 @@ class PenalizedRefit(Refit):
         design.matrix(self._builder)
         self._frame = one_frame(self._builder.chunks)
         smoothing = SmoothingParameters.of(design, self._settings.sp)
-        self._rho = np.log(fit.smoothing.values[smoothing.is_free])
+        self._log_sp = np.log(fit.smoothing.values[smoothing.is_free])
         coordinates = Coordinates(design, smoothing, fit.information)
         self._aliased, start = coordinates.aliased, design.orthogonalized(fit.coefficients)
         self._start = coordinates.reparameterization.inner(start)
@@ -159,11 +160,11 @@ class PenalizedRefit(Refit):
     def _optimum(self, fitter: PenalizedFit, is_alike: bool) -> Optimum:
         fit, fitter.steps.saturated = self.model.fit, self._saturated
         if fit.serial and isinstance(fitter, SerialFit):
-            optimum = fitter.nearest(self._rho, np.arctanh(fit.serial.rho))
-        elif found := warm_start(fitter.steps, self._rho, self._start if is_alike else None, fit.scale):
+            optimum = fitter.nearest(self._log_sp, np.arctanh(fit.serial.rho))
+        elif found := warm_start(fitter.steps, self._log_sp, self._start if is_alike else None, fit.scale):
             return found
         else:
-            optimum = fitter.search(self._rho)
+            optimum = fitter.search(self._log_sp)
         separated = separated_terms(*fitter.estimates(optimum)) if fit.family.can_separate else ()
         self.refuse_failure(optimum.converged, separated)
         return optimum
@@ -172,7 +173,7 @@ class PenalizedRefit(Refit):
         model, family = self.model, self.model.fit.family
         design, frame = self.with_own_levels(self._rows_of(drawn), drawn.picks)
         builder = self._builder.resampled(frame, len(drawn.rows))
-        if self._outcome:
+        if self._outcome and isinstance(family, QuantileFamily):
             family = family.for_draw(*self._outcome, drawn.rows)
         if family.is_categorical:
             family.validate(builder.frames, model.response)

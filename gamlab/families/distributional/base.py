@@ -15,7 +15,7 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import warn
-from gamlab.families.base import Distribution, Observations, learned, quietly
+from gamlab.families.base import Distribution, Observations, RFamily, learned, quietly
 from gamlab.families.log_density import LogDensityFamily
 from gamlab.families.numerics.taylor import Quantity, variables
 
@@ -24,7 +24,7 @@ _STEP = 1e-4
 #: Ten or more times a row's information on a shape, which therefore stays near zero.
 _RESTRAINT = 15.0
 #: The restraints that are tried in turn on a fit that fails, and the steps after which it has failed.
-_STEADYING, _PATIENCE = (0.01, 0.1, 1.0), 35
+_FALLBACK_RESTRAINTS, _PATIENCE = (0.01, 0.1, 1.0), 35
 
 
 class SoftLimit(NamedTuple):
@@ -49,7 +49,7 @@ class DistributionalFamily(LogDensityFamily):
     #: In a `pilot` or after a failure, each row's loss gains this times the squared moves of the shapes.
     restraint: float = learned(0.0)
 
-    r_packages = ("mgcv",)
+    in_r = RFamily(packages=("mgcv",))
     # A vast spread or shape can lower the loss, and leave no curvature by which to return.
     longest_step = 2.0
     shape_predictors: ClassVar[tuple[int, ...]] = ()
@@ -61,7 +61,8 @@ class DistributionalFamily(LogDensityFamily):
 
     @property
     def _next_restraint(self) -> float | None:
-        return next((one for one in _STEADYING if self.shape_predictors and one > self.restraint), None)
+        stronger = (one for one in _FALLBACK_RESTRAINTS if one > self.restraint)
+        return next(stronger, None) if self.shape_predictors else None
 
     @property
     def patience(self) -> int | None:

@@ -16,8 +16,9 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Frame, Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import GamlabError
-from gamlab.families.base import Derivatives, Family, Observations, learned, quietly
+from gamlab.families.base import Derivatives, Family, Observations, RFamily, learned, quietly
 from gamlab.families.links import LINKS, Link
+from gamlab.families.response import ResponseForm
 from gamlab.families.survival.response import Baseline, Survival
 
 
@@ -47,9 +48,10 @@ class CoxPH(Family):
     """
 
     name = "cox.ph"
-    r_packages = ("mgcv",)
+    in_r = RFamily(packages=("mgcv",))
     allowed_links = ("identity",)
-    extended = is_discrete = is_survival = True
+    extended = is_discrete = absorbs_constant = True
+    response_form = ResponseForm(holds_follow_up=True)
     has_rsquared = False
     residual_kinds = ("response", "deviance", "working")
 
@@ -130,6 +132,10 @@ class CoxPH(Family):
 
     def mean_slope(self, eta: Array) -> Array:
         return self.mean(eta)[None]
+
+    def expectation(self, eta: Array) -> Array:
+        """There is none, as the chance of an event depends on how long the row is followed."""
+        return np.full_like(eta, np.nan)
 
     @quietly
     def derivatives(self, observed: Observations, eta: Array) -> Derivatives:

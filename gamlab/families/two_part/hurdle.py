@@ -14,7 +14,8 @@ from gamlab.arrays import Array
 from gamlab.data.frame import Variable
 from gamlab.data.partitions import Partitions
 from gamlab.errors import GamlabError
-from gamlab.families.base import CountMoments, Distribution, Observations, learned, quietly
+from gamlab.families.base import Distribution, Observations, RFamily, learned, quietly
+from gamlab.families.interfaces import CountFamily, CountMoments
 from gamlab.families.numerics.piecewise import piecewise
 from gamlab.families.numerics.special import by_table, log_peak_probability
 from gamlab.families.numerics.taylor import Quantity
@@ -37,12 +38,11 @@ def log_presence(log_rate: Quantity) -> Quantity:
     return np.log(-np.expm1(-np.exp(log_rate)))
 
 
-class HurdlePoisson(ZeroModifiedCounts):
+class HurdlePoisson(ZeroModifiedCounts, CountFamily):
     """Its parameters are γ = log λ for the truncated Poisson, and ζ = log(−log P(y = 0))."""
 
     allowed_links = ("identity",)
-    r_packages = ("mgcv",)
-    mgcv_takes_weights = False
+    in_r = RFamily(packages=("mgcv",), takes_weights=False)
     takes_exposure = True
     overdispersed = ("zinb",)
 
@@ -205,11 +205,6 @@ class TwoPredictorHurdle(HurdlePoisson):
 
     def learn(self, parts: Partitions[Observations]) -> Self:
         return replace(self, initial=_start(parts))
-
-    def start(self, observed: Observations) -> Array:
-        eta = super().start(observed)
-        eta[0] = np.where(observed.y > 0, np.log(np.maximum(observed.y, 1)), eta[0])
-        return eta
 
     def best_log_density(self, y: Array, gamma: Array, zeta: Array) -> Array:  # type: ignore[override]
         """Over both predictors, as in mgcv. A zero or a one can be certain. Otherwise y = E(y | y > 0)."""
