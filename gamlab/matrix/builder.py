@@ -146,7 +146,7 @@ class MatrixBuilder:
         if margin not in self._pieces:
             from gamlab.matrix.piece_sums import PieceSums
 
-            self._pieces[margin] = PieceSums.of(table, self.sample(margin.variables))
+            self._pieces[margin] = PieceSums.of(table, self._batches.map(margin.covariates))
         return self._pieces[margin]
 
     def _alone(self, component: Component) -> tuple[Callable[[Frame], Rows], Array]:
@@ -228,7 +228,7 @@ class MatrixBuilder:
         prepared = [self._prepare(component) for component in components]
         if not sparse:
             return DenseLayout(prepared)
-        from gamlab.matrix.runs import RunLayout
+        from gamlab.matrix.run_layout import RunLayout
 
         return RunLayout(prepared, self._tables)
 

@@ -45,6 +45,12 @@ class CubicTable:
     def is_b_splines(self) -> bool:
         return self.entries < len(self.transform)
 
+    def combined(self, coefficients: Array) -> Array:
+        """The cubics, by piece and power, of the sum of its first functions with these coefficients."""
+        if not self.is_b_splines:
+            return np.tensordot(self.taylor[:, :, : len(coefficients)], coefficients, 1)
+        return np.einsum("pkj,pj->pk", self.cubics[:, 0], coefficients[self.first[:, None] + np.arange(RUN)])
+
 
 def tabulate(basis: Basis, breaks: Array) -> CubicTable:
     """Tabulate a basis: through B-splines if it has about one function for each piece, or else directly."""

@@ -56,6 +56,18 @@ def fill_cubics(
 
 
 @kernel
+def evaluate_cubic(x: Array, breaks: Array, buckets: Array, cubic: Array) -> Array:
+    """The same for one function, ``cubic[piece, power]``."""
+    pieces, out = np.empty(len(x), dtype=np.int32), np.empty(len(x))
+    find_pieces(x, breaks, buckets, pieces)
+    for i in range(len(x)):
+        piece = np.uintp(pieces[i])
+        t = x[i] - breaks[piece]
+        out[i] = cubic[piece, 0] + t * (cubic[piece, 1] + t * (cubic[piece, 2] + t * cubic[piece, 3]))
+    return out
+
+
+@kernel
 def fill_dense(rows: Array, starts: Array, values: Array) -> None:
     """Cut dense rows into runs."""
     n, width = rows.shape

@@ -54,6 +54,10 @@ class LaggedPart:
     def blocks(self) -> LaggedBlock:
         return LaggedBlock(self.own.block(), self.earlier.block(), self.previous)
 
+    def times(self, coefficients: Array) -> Array:
+        """``X @ coefficients``, extended."""
+        return np.concatenate([self.own.times(coefficients)[0], self.earlier.times(coefficients)[0]])
+
     def extended(self, values: Callable[[Frame], Array]) -> Array:
         return np.concatenate([values(self.own.frame), values(self.earlier.frame)])
 

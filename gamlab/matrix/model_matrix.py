@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise, starmap
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -55,7 +56,7 @@ class Measured(NamedTuple):
         return not self.gram.is_rotated and bool((self.magnitudes > 1e5 * self.gram.diagonal()).any())
 
 
-class Layout(Protocol):
+class Layout(ABC):
     """A way to store one predictor's components.
 
     `transforms` has for each the first stored column that it reads, and the map from those to its own.
@@ -65,10 +66,15 @@ class Layout(Protocol):
     bytes_per_row: int
     transforms: list[tuple[int, Array]]
 
+    @abstractmethod
     def rows(self, frame: Frame) -> Rows: ...
 
+    def times(self, frame: Frame, coefficients: Array) -> Array:
+        """``X @ coefficients``, where nothing else is wanted of the rows."""
+        return self.rows(frame).times(coefficients)
 
-class DenseLayout:
+
+class DenseLayout(Layout):
     """Components side by side, as `DenseRows`."""
 
     def __init__(self, components: list[Component]) -> None:
@@ -84,7 +90,7 @@ class DenseLayout:
         return DenseRows(columns)
 
 
-class RotatedLayout:
+class RotatedLayout(Layout):
     """Another layout's columns times a matrix, as `DenseRows`."""
 
     def __init__(self, source: Layout, axes: Array) -> None:
@@ -145,6 +151,13 @@ class Part:
 
     def block(self) -> RowBlock:
         return self.kept or self.plan.block(self.frame)
+
+    def times(self, coefficients: Array) -> Array:
+        """The block's `times`, if possible without expanding it."""
+        if self.kept or self.plan.factors:
+            return self.block().times(coefficients)
+        layouts = zip(self.plan.layouts, self.plan.spans, strict=True)
+        return np.stack([layout.times(self.frame, coefficients[span]) for layout, span in layouts])
 
 
 class ModelMatrix:

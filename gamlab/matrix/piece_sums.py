@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gamlab.arrays import Array
-from gamlab.data.sample import Sample
+from gamlab.data.partitions import Partitions
 from gamlab.matrix.cubics import RUN, CubicTable
 from gamlab.matrix.kernels import find_pieces, kernel
+from gamlab.matrix.runs import for_kernels
 
 _PRODUCT_POWERS = np.add.outer(np.arange(RUN), np.arange(RUN))
 
@@ -22,17 +23,17 @@ class PieceSums:
     """For each piece of a `table`, the sums of the powers from 0 to 6 of the distance from its start."""
 
     table: CubicTable
-    sample: Sample
+    values: Partitions[Array]
     powers: Array
 
     @classmethod
-    def of(cls, table: CubicTable, sample: Sample) -> PieceSums:
-        breaks, buckets = table.breaks, table.buckets
-        return cls(table, sample, sample.total(lambda x: _power_sums(_plain(x), breaks, buckets)))
+    def of(cls, table: CubicTable, values: Partitions[Array]) -> PieceSums:
+        breaks, buckets, values = table.breaks, table.buckets, values.map(lambda x: for_kernels(x, len(x)))
+        return cls(table, values, values.total(lambda x: _power_sums(x, breaks, buckets)))
 
     def _cubics(self, transform: Array | None) -> Array:
         taylor = self.table.taylor
-        return taylor if transform is None else np.tensordot(taylor, transform, 1)
+        return np.ascontiguousarray(taylor) if transform is None else np.tensordot(taylor, transform, 1)
 
     def sums(self, transform: Array | None) -> Array:
         """The sum of each column."""
@@ -46,15 +47,10 @@ class PieceSums:
 
     def row_norm(self, transform: Array | None) -> float:
         """The largest absolute row sum."""
-        breaks, buckets, cubics = self.table.breaks, self.table.buckets, _plain(self._cubics(transform))
+        breaks, buckets, cubics = self.table.breaks, self.table.buckets, self._cubics(transform)
         reach = (np.abs(cubics).reshape(-1, cubics.shape[2]) @ np.ones(cubics.shape[2])).reshape(-1, RUN)
         bounds = np.polynomial.polynomial.polyval(np.diff(breaks), reach.T, tensor=False)
-        return self.sample.parts.reduce(lambda x: _row_norm(_plain(x), breaks, buckets, cubics, bounds), max)
-
-
-def _plain(values: Array) -> Array:
-    """The one array type that the kernels are compiled for."""
-    return np.require(values, float, ["C", "W"])
+        return self.values.reduce(lambda x: _row_norm(x, breaks, buckets, cubics, bounds), max)
 
 
 @kernel

@@ -111,8 +111,9 @@ def _by_blocks(
 def _predict(
     coefficients: Array, spread: DenseGram | BorderedEntries | Covariance | None, part: Part
 ) -> tuple[Array, Array]:
-    eta = (block := part.block()).times(coefficients)
-    return eta, block.variances(spread) if spread else np.empty((len(eta), len(eta), 0))
+    if spread:
+        return (block := part.block()).times(coefficients), block.variances(spread)
+    return (eta := part.times(coefficients)), np.empty((len(eta), len(eta), 0))
 
 
 def term_values(model: FittedModel, term: Term, frame: Frame, covariance: Covariance | None) -> Array:

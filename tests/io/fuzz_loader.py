@@ -42,6 +42,9 @@ BOUNDS = {
         and len(starts) <= table.shape[1]
         and 0 < breaks[-1] - breaks[0] < float("inf")
     ),
+    "evaluate_cubic": lambda x, breaks, buckets, cubic: (
+        buckets.max() < len(cubic) and 0 < breaks[-1] - breaks[0] < float("inf")
+    ),
     "fill_dense": lambda rows, starts, values: len(rows) == starts.shape[1],
     "multiply": lambda starts, values, origins, vectors: _starts_fit(
         starts + (origins if len(origins) else 0), len(vectors)

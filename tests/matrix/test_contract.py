@@ -21,6 +21,7 @@ FORMULAS = [
     *(f"y ~ s(v, bs='{basis}')" for basis in ("tp", "ts", "cr", "cs", "cc", "cp", "ps", "bs")),
     "y ~ s(x, bs='ad', k=15, m=3) + s(t, m=3) + s(z, bs='ps', m=c(1, 1))",
     "y ~ 0 + s(x, k=3, bs='cr')",
+    "y ~ s(x, k=5) + s(z, k=6) + s(v, k=7) + s(t, k=9, m=c(2, 0)) + s(c, bs='cr') + s(x, by=u)",
     "y ~ x * f + poly(z, 3) + many + many:u",
     "y ~ s(x, z, k=13) + ridge(u, v)",
     "y ~ te(x, z, c, bs=c('cr', 'tp', 'cc'), k=4) + ti(v, t)",
@@ -86,6 +87,7 @@ def test_products(formula, kind, rotated):
         values = rng.normal(size=rows.shape[:2])
         weights = values[:, None] + values + 1
         assert_close(block.times(matrix.stored.outer(coefficients)), rows @ coefficients)
+        assert_close(part.times(matrix.stored.outer(coefficients)), rows @ coefficients)
         assert_close(
             matrix.stored.inner_gradient(block.transposed_times(values)), np.einsum("ai,aip->p", values, rows)
         )

@@ -36,10 +36,13 @@ class ObservedPart(NamedTuple):
 
     def at(self, stored: Array) -> tuple[RowBlock, Outcome]:
         block = self.part.block()
-        eta = block.times(stored)
+        return block, self.outcome(block.times(stored))
+
+    def outcome(self, eta: Array) -> Outcome:
+        """That of ``X @ coefficients``, to which it adds the offset."""
         if self.part.frame.offset is not None:
             eta += self.part.frame.offset
-        return block, Outcome(self.observed, eta)
+        return Outcome(self.observed, eta)
 
 
 class IndependentRows(RowObjective):
@@ -145,9 +148,7 @@ class IndependentRows(RowObjective):
         if (longest := self.family.longest_step) == math.inf:
             return step
         stored = self._stored.outer(step)
-        length = self._parts.reduce(
-            lambda rows: np.abs(rows.part.block().times(stored)[1:]).max(initial=0), max
-        )
+        length = self._parts.reduce(lambda rows: np.abs(rows.part.times(stored)[1:]).max(initial=0), max)
         return step * longest / max(length, longest)
 
     def is_multimodal_in_scale(self, theta: Array) -> bool:
@@ -169,8 +170,7 @@ class IndependentRows(RowObjective):
         stored, step = self._stored.outer(after), self._stored.outer(after - before)
 
         def of_rows(rows: ObservedPart) -> tuple[Outcome, float]:
-            block, outcome = rows.at(stored)
-            return outcome, float(np.abs(block.times(step)).max(initial=0))
+            return rows.outcome(rows.part.times(stored)), float(np.abs(rows.part.times(step)).max(initial=0))
 
         pairs = self._true_parts.map(of_rows)
         self._last_outcomes = after, pairs.map(itemgetter(0))
@@ -192,7 +192,7 @@ class IndependentRows(RowObjective):
         if self._last_outcomes and np.array_equal(self._last_outcomes[0], coefficients):
             return self._last_outcomes[1]
         stored = self._stored.outer(coefficients)
-        return self._true_parts.map(lambda rows: rows.at(stored)[1])
+        return self._true_parts.map(lambda rows: rows.outcome(rows.part.times(stored)))
 
     def reduce_scores(
         self, coefficients: Array, theta: Array, function: Callable[[Scores], T], combine: Callable[[T, T], T]

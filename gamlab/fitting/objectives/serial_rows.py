@@ -214,7 +214,7 @@ class SerialRows(RowObjective):
         """Each part with its extended ``X @ coefficients``."""
         if not (self._fitted and np.array_equal(self._fitted[0], coefficients)):
             stored = self._stored.outer(coefficients)
-            self._fitted = coefficients, self._parts.map(lambda rows: rows.part.blocks().times(stored))
+            self._fitted = coefficients, self._parts.map(lambda rows: rows.part.times(stored))
         return self._parts.join(self._fitted[1])
 
     def outcomes(self, coefficients: Array, theta: Array | None = None) -> Partitions[Outcome]:
