@@ -48,7 +48,8 @@ class CubicTable:
     def combined(self, coefficients: Array) -> Array:
         """The cubics, by piece and power, of the sum of its first functions with these coefficients."""
         if not self.is_b_splines:
-            return np.tensordot(self.taylor[:, :, : len(coefficients)], coefficients, 1)
+            padded = np.append(coefficients, np.zeros(self.entries - len(coefficients)))
+            return np.tensordot(self.taylor, padded, 1)
         return np.einsum("pkj,pj->pk", self.cubics[:, 0], coefficients[self.first[:, None] + np.arange(RUN)])
 
 

@@ -28,13 +28,14 @@ def find_pieces(x: Array, breaks: Array, buckets: Array, pieces: Array) -> None:
     for i in range(len(pieces)):
         bucket = np.uintp(min(max((x[i] - low) * density, 0.0), last))
         piece, beyond = np.intp(buckets[bucket]), np.intp(buckets[bucket + np.uintp(1)])
-        while piece < beyond:
+        while beyond - piece > 1:
             middle = (piece + beyond + 1) >> 1
             if x[i] >= breaks[np.uintp(middle)]:
                 piece = middle
             else:
                 beyond = middle - 1
-        pieces[i] = piece
+        # The last step is arithmetic, as a processor cannot predict it.
+        pieces[i] = piece + ((beyond - piece) & (x[i] >= breaks[np.uintp(beyond)]))
 
 
 @kernel
