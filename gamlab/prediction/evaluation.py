@@ -14,6 +14,7 @@ from gamlab.data.frame import Frame
 from gamlab.families.response import prior_weights
 from gamlab.fitting.fitted import FittedModel, cached
 from gamlab.limits import TERM_ENTRIES
+from gamlab.prediction.tails import term_rows
 from gamlab.terms.base import Term
 
 
@@ -59,7 +60,7 @@ class TermRows(NamedTuple):
 
     @classmethod
     def of(cls, model: FittedModel, term: Term, frame: Frame) -> TermRows:
-        rows = term.rows(frame)
+        rows = term_rows(model, term, frame)
         return cls(term, term.values(frame, model.fit.coefficients, rows), rows)
 
     @classmethod

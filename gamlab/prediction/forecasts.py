@@ -22,6 +22,7 @@ from gamlab.frame.dependence import series_labels
 from gamlab.frame.series import Series
 from gamlab.limits import TERM_ENTRIES
 from gamlab.linalg import Covariance
+from gamlab.prediction.tails import model_rows
 
 _RESIDUAL = "\0residual"
 
@@ -75,8 +76,8 @@ class Continuation(NamedTuple):
         design, carried, variances = model.design, self._carried(frame), np.empty(len(frame))
         for start in range(0, len(frame), step := max(TERM_ENTRIES // design.size, 1)):
             own = slice(start, start + step)
-            rows = design.rows(frame.take(own)) - carried[own, None] * design.rows(self.last.take(own))
-            variances[own] = covariance.variances(rows)
+            rows, last = (model_rows(model, one.take(own)) for one in (frame, self.last))
+            variances[own] = covariance.variances(rows - carried[own, None] * last)
         return variances
 
 

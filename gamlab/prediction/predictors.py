@@ -19,6 +19,7 @@ from gamlab.linalg import BorderedEntries, Covariance, DenseGram
 from gamlab.matrix.builder import MatrixBuilder
 from gamlab.matrix.model_matrix import Part
 from gamlab.messages import did_you_mean
+from gamlab.prediction.tails import in_tails, model_rows, term_rows
 from gamlab.terms.base import Term
 from gamlab.threads import single_blas
 
@@ -72,20 +73,32 @@ def linear_predictors(
     coefficients = np.where(design.mask([*exclude, *apart]), 0, fit.coefficients)
     unused = exclude if covariance else [*exclude, *apart]
     if len(frame) <= FEW_ROWS and len(frame) * design.size <= TERM_ENTRIES:
-        rows = design.rows(frame, unused) * design.in_predictor[:, None]
-        loadings = (
-            covariance.loadings(np.concatenate(rows)).reshape(*rows.shape[:2], -1)
-            if covariance and len(frame)
-            else rows[:, :0]
-        )
-        eta, variances = rows @ coefficients, np.einsum("aij,bij->abi", loadings, loadings)
+        eta, variances = _by_rows(model, frame, unused, coefficients, covariance)
     else:
         eta, variances = _by_blocks(model, frame, unused, design.orthogonalized(coefficients), covariance)
+        beyond, step = in_tails(model, frame, unused), max(TERM_ENTRIES // design.size, 1)
+        for own in (beyond[start : start + step] for start in range(0, len(beyond), step)):
+            eta[:, own], dense = _by_rows(model, frame.take(own), unused, coefficients, covariance)
+            if covariance:
+                variances[:, :, own] = dense
     if frame.offset is not None:
         eta += frame.offset
     for term in apart:
         eta[term.predictor] += term.values(frame, fit.coefficients)
     return eta, variances
+
+
+def _by_rows(
+    model: FittedModel, frame: Frame, unused: Collection[Term], beta: Array, covariance: Covariance | None
+) -> tuple[Array, Array]:
+    """The same from dense rows, which alone have the tails of shapes."""
+    rows = model_rows(model, frame, unused) * model.design.in_predictor[:, None]
+    loadings = (
+        covariance.loadings(np.concatenate(rows)).reshape(*rows.shape[:2], -1)
+        if covariance and len(frame)
+        else rows[:, :0]
+    )
+    return rows @ beta, np.einsum("aij,bij->abi", loadings, loadings)
 
 
 def _by_blocks(
@@ -119,7 +132,7 @@ def term_values(model: FittedModel, term: Term, frame: Frame, covariance: Covari
     """A row of one term's values and, given a `covariance`, a row of their standard errors."""
     width, parts = model.fit.structure.width, [np.empty((1 + bool(covariance), 0))]
     for chunk in frame.chunks(max(TERM_ENTRIES // (width if covariance else min(width, term.size)), 1)):
-        values = term.values(chunk, model.fit.coefficients, rows := term.rows(chunk))
+        values = term.values(chunk, model.fit.coefficients, rows := term_rows(model, term, chunk))
         errors = [np.sqrt(covariance.variances(rows, term.columns))] if covariance else []
         parts.append(np.array([values, *errors]))
     return np.hstack(parts)

@@ -17,6 +17,7 @@ from gamlab.limits import TERM_ENTRIES
 from gamlab.prediction.evaluation import predictor_of_mean
 from gamlab.prediction.new_groups import add_new_groups
 from gamlab.prediction.predictors import row_weights
+from gamlab.prediction.tails import add_own_tails
 from gamlab.terms.base import Term
 
 
@@ -40,6 +41,7 @@ def draw_rows(
     drawn, start = np.empty((columns, len(frame), draws)), 0
     for chunk in frame.chunks(max(TERM_ENTRIES // max(draws, model.fit.structure.width), 1)):
         eta = _predictors(model, excluded, errors, chunk)
+        add_own_tails(model, chunk, excluded, errors, eta)
         add_new_groups(model, chunk, excluded, seed, eta)
         eta = eta.reshape(family.n_predictors, -1)
         values = _responses(model, chunk, eta, rng) if rng else family.mean(eta)

@@ -26,6 +26,7 @@ from gamlab.prediction.forecasts import Continuation
 from gamlab.prediction.predictors import standard_errors
 from gamlab.prediction.quantiles import quantiles_at, read_levels
 from gamlab.prediction.simulation import noise_generator
+from gamlab.prediction.tails import model_rows
 from gamlab.results.base import BaseResults, numbered_frame
 from gamlab.results.intervals import Prediction, forecast_moments, moments_at, survival_moments
 from gamlab.results.new_rows import Labelled, new_rows, over_rows, response_frame, weights_of
@@ -275,7 +276,7 @@ def _lpmatrix(
     if local := [term.label for term in model.design.smooth if not (term.has_matrix or term in excluded)]:
         raise GamlabError(f'{local[0]} is a local smoother, with no matrix of its own. Use type="terms".')
     _check_matrix_size(model, len(frame))
-    return pd.DataFrame(model.design.rows(frame, excluded), frame.index, model.design.names, copy=False)
+    return pd.DataFrame(model_rows(model, frame, excluded), frame.index, model.design.names, copy=False)
 
 
 def _check_matrix_size(model: FittedModel, rows: int) -> None:

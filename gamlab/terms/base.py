@@ -24,6 +24,7 @@ from gamlab.saved import Saved, require
 from gamlab.terms.call import Call, entries
 from gamlab.terms.regions import Regions
 from gamlab.terms.shapes import Conditions, asks_for_positive, conditions_of
+from gamlab.terms.tails import Tail, tails_of
 
 
 class Role(Flag):
@@ -421,6 +422,11 @@ class SmoothTerm(Term):
     def conditions(self) -> list[Conditions]:
         """The linear inequalities that give it its shapes."""
         return conditions_of(self.component) if self.has_shape else []
+
+    @cached_property
+    def tails(self) -> list[Tail]:
+        """What keeps it convex or concave where its `rows` level off."""
+        return tails_of(self.component, self.is_positive) if self.has_shape else []
 
     @property
     def is_positive(self) -> bool:

@@ -151,7 +151,7 @@ def conditions_of(component: Component) -> list[Conditions]:
         for shape in _shapes_of(margin):
             assert isinstance(margin.basis, PiecewiseBasis)
             along, stretches = control_points(margin.basis.pieces, shape.derivative, _PARTS)
-            factors = [shape.sign * along if one is margin else _bounds(one) for one in component.margins]
+            factors = [shape.sign * along if one is margin else bounds_of(one) for one in component.margins]
             rows = component.apply(reduce(np.kron, factors)).reshape(*map(len, factors), -1)
             rows = np.moveaxis(rows, axis, 0).reshape(len(along), -1, component.width)
             rows /= np.linalg.norm(rows, axis=2, keepdims=True) + 1e-300
@@ -159,8 +159,8 @@ def conditions_of(component: Component) -> list[Conditions]:
     return found
 
 
-def _bounds(margin: Margin) -> Array:
-    """A numeric by= has no basis, and the shape is that of the curve which it multiplies."""
+def bounds_of(margin: Margin) -> Array:
+    """Rows that bound a margin's values. A numeric by= has no basis, and leaves the shape to its curve."""
     return control_points(margin.basis.pieces)[0] if isinstance(margin.basis, PiecewiseBasis) else np.eye(1)
 
 

@@ -214,6 +214,58 @@ def test_a_margin_keeps_its_shape_at_every_value_of_the_other(options, along_x, 
     assert not along_z or has_shape(surface.T, *along_z)
 
 
+@pytest.mark.parametrize("response", ["I(y + 4 * (x - 0.5)^2)", "I(y + 3 - 3 * x)", "y"])
+@pytest.mark.parametrize("by", ["", ", by=g", ", by=z"])
+def test_a_positive_curve_stays_convex_beyond_the_data(response, by):
+    model = fit(f'{response} ~ 0 + s(x, bs="sc", xt=c("+", "c+"){by})')
+    table = model.predict(WIDE, se_fit=True)
+    curves = np.column_stack([table.fit, model.simulate(WIDE, "mean", draws=30, seed=0)])
+    assert has_shape(curves, 0, 1) and has_shape(curves, 2, 1)
+    assert_allclose(model.predict(WIDE[::20], se_fit=True), table[::20], atol=1e-9)
+    assert_allclose(model.predict(WIDE, type="terms").sum(axis=1), table.fit, atol=1e-9)
+    assert_allclose(model.predict(WIDE, type="lpmatrix") @ model.params, table.fit, atol=1e-9)
+
+
+def test_a_positive_convex_curve_goes_on_rising_and_stops_falling():
+    model = fit('I(y + 0.5 + 2 * x) ~ s(x, bs="sc", xt=c("+", "c+"))')
+    x = [-2, -1, 0.9, 0.91, 1.5, 2.5]
+    left, inside, right = (np.diff(model.predict({"x": x})) / np.diff(x))[::2]
+    assert left == 0 and inside <= right < 1.5 * inside
+    assert_allclose(model.derivatives(at={"x": [-1, 2]})["estimate"], [0, right], atol=1e-5)
+    assert np.diff(model.predict({"x": x[-2:]}, se_fit=True).se) > 0.1
+
+
+@pytest.mark.parametrize(
+    ("xt", "along_x", "along_z"),
+    [
+        ('"c+", "c+"', [(2, 1)], [(2, 1)]),
+        ('"c+", "m+"', [(2, 1)], [(1, 1)]),
+        ('c("m+", "c-"), c("m+", "c-")', [(1, 1), (2, -1)], [(1, 1), (2, -1)]),
+        ('c("m-", "c+"), "c-"', [(1, -1), (2, 1)], [(2, -1)]),
+        ('"c+", "+"', [(0, 1), (2, 1)], []),
+        ('c("+", "c-"), "c+"', [(0, 1)], [(2, 1)]),
+    ],
+)
+def test_a_surface_and_its_draws_keep_both_margins_shapes_beyond_the_data(xt, along_x, along_z):
+    data = DATA.assign(y=DATA.y + 2 * np.sqrt(DATA.x * DATA.z) + 5 * (DATA.x - DATA.z) ** 2)
+    model = gamlab.gam(f'y ~ te(x, z, bs="sc", xt=list({xt}))', data)
+    x, z = np.meshgrid(*[np.linspace(-1, 2, 31)] * 2, indexing="ij")
+    grid = pd.DataFrame({"x": x.ravel(), "z": z.ravel()})
+    surfaces = np.column_stack([model.predict(grid), model.simulate(grid, "mean", draws=5, seed=0)])
+    surfaces = surfaces.reshape(*x.shape, -1)
+    assert all(has_shape(surfaces, *shape) for shape in along_x)
+    assert all(has_shape(surfaces.swapaxes(0, 1), *shape) for shape in along_z)
+
+
+def test_a_convex_curve_of_a_matrix_adds_up_its_tails():
+    rng = np.random.default_rng(0)
+    doses = rng.uniform(size=(300, 3))
+    data = {"X": doses, "y": rng.normal((1 + 4 * doses**2).sum(axis=1), 0.3)}
+    model = gamlab.gam('y ~ s(X, bs="sc", xt=c("+", "c+"))', data)
+    found = model.predict({"X": np.array([[2.0, 2, 0.5], [3, 2, 0.5], [3, 3, 0.5]])})
+    assert_allclose(np.diff(found), 8, rtol=0.2)
+
+
 @pytest.mark.parametrize("path", ["compiled", "dask"])
 def test_large_data_take_the_same_fit(path):
     formula = 'count ~ s(x, bs="cx") + s(z)'
