@@ -85,6 +85,9 @@ class Residuals(NamedTuple):
     that add up to zero in a fit, at the residuals of the other rows. The rest are at the residual that each
     row would have in a fit to the others: `tied` holds w / s for the tied rows, `untied` the weights w of the
     others, and `left_out` and `squares` hold w and w² for all.
+
+    `fit_variance` is the mean variance of the fitted values in these units, and `spread_variance` that of
+    the log spreads.
     """
 
     fitted: Histogram
@@ -95,6 +98,8 @@ class Residuals(NamedTuple):
     unit: float
     edf: float
     ties: float
+    fit_variance: float
+    spread_variance: float
 
     @property
     def rows(self) -> float:
@@ -144,6 +149,21 @@ class Residuals(NamedTuple):
         )
         return float(np.average(deviations**2, weights=self.squares.masses))
 
+    def spread_noise(self, level: float, bandwidth: float, variance: float) -> float:
+        """What the errors of the spreads add to a score's `variance`, since they scale the bandwidth.
+
+        They come from the same rows, so the two correlate as the scores of the quantile and of the spread do.
+        """
+        nodes, masses = self.left_out
+        chances = self.left_out.chances(quantile := self.quantile(level), bandwidth)
+        rate = np.average((nodes - quantile) / bandwidth * chances * (1 - chances), weights=masses)
+        error = rate * math.sqrt(self.spread_variance * self.rows / max(self.edf, 1))
+        squares = (nodes - self.quantile(0.5)) ** 2
+        sizes = squares / (squares + self.size(0.75) ** 2 / 3)
+        (first, shared), (_, second) = np.cov(chances, sizes, aweights=masses, ddof=0)
+        correlation = shared / math.sqrt(first * second) if first * second else 0.0
+        return float(error**2 + 2 * max(error * correlation, 0) * math.sqrt(variance))
+
     def quantile(self, level: float) -> float:
         """The shift that puts this share of new rows below the fit."""
         return float(self.left_out.quantiles(_nearby_levels(level, self.rows)).mean())
@@ -170,7 +190,7 @@ class SmoothedLoss(Saved, tag="smoothed pinball loss"):
         What is added to each row's smoothed density in the Hessian. Far from its row the loss is straight,
         and Newton's steps would otherwise have no bound.
     level_error : float
-        The standard error that p has from its calibration.
+        The standard error that p has from its calibration, with any bias.
     edf, ties : float
         Those of the `Residuals` that it was calibrated to.
     """
@@ -185,8 +205,11 @@ class SmoothedLoss(Saved, tag="smoothed pinball loss"):
     ties: float = 0.0
 
     @classmethod
-    def calibrated(cls, level: float, residuals: Residuals) -> SmoothedLoss:
-        """The loss for this quantile of rows with these residuals. docs/methods.md has the equations."""
+    def calibrated(cls, level: float, residuals: Residuals) -> tuple[SmoothedLoss, float]:
+        """The loss for this quantile of rows with these residuals, and a factor for its fit's covariance.
+
+        docs/methods.md has the equations.
+        """
         rows, score, slope = residuals.rows, special.ndtri(level), residuals.slope(level)
         quantile, height = residuals.quantile(level), math.exp(-(score**2) / 2) / math.sqrt(2 * math.pi)
         cube = 9 * max(residuals.edf, 1) / (rows * math.pi**4 * height * (1 + score**2))
@@ -200,15 +223,20 @@ class SmoothedLoss(Saved, tag="smoothed pinball loss"):
         density = residuals.density(quantile, wide)
         # As the bandwidth narrows, the variance nears that of a plain indicator.
         variance = kept * residuals.score_variance(level, wide) + (1 - kept) * level * (1 - level)
+        sigma = residuals.mean_weight * variance / density
         # The level follows a plain quantile of the residuals, which varies more than a smoothed one.
         excess = level * (1 - level) * (density * slope / height) ** 2 - variance
         # In a tail, the few rows beyond the quantile make all these estimates too sure of themselves.
         caution = 1 + residuals.edf / (2 * rows * min(level, 1 - level))
-        sigma = caution * residuals.mean_weight * variance / density
-        smoothed, error = residuals.smoothed_level(level, bandwidth), math.sqrt(max(excess, 0) / rows)
-        return cls(
+        inflation = caution * (1 + kept * residuals.spread_noise(level, wide, variance) / variance)
+        # New rows scatter by the fit's error too, so their quantile lies further out than the true one.
+        bias = score * (slope - math.sqrt(max(slope**2 - residuals.fit_variance, slope**2 / 4)))
+        error = math.sqrt(max(excess, 0) / rows + (bias * density) ** 2)
+        smoothed = residuals.smoothed_level(level, bandwidth)
+        loss = cls(
             smoothed, bandwidth, sigma, density, _FLOOR * density, error, residuals.edf, residuals.ties
         )
+        return loss, inflation
 
     def for_draw(
         self, level: float, residuals: Array, weights: Array, spread: Array, rows: Array

@@ -50,8 +50,9 @@ class PenalizedFit:
         *,
         rotate: bool = False,
         keeps_shapes: bool = True,
+        ceiling: Array | float = np.inf,
     ) -> None:
-        self._keeps_shapes = keeps_shapes
+        self._keeps_shapes, self._ceiling = keeps_shapes, ceiling
         self.criterion = Criterion(settings.method, settings.gamma, settings.known_scale, builder.size)
         control = CONTROL.adjusted(settings.maxit or family.patience, settings.slack)
         self.settings = settings
@@ -75,7 +76,7 @@ class PenalizedFit:
                 f"The model has {unpenalized} unpenalized coefficients and only {criterion.rows} rows, which "
                 "leaves nothing to estimate the scale from. Drop terms, or add rows."
             )
-        bounds = Bounds(objective, penalties, problem.coordinates.balanced())
+        bounds = Bounds(objective, penalties, problem.coordinates.balanced(), self._ceiling)
         constraints = constraints_of(problem.design, problem.coordinates) if self._keeps_shapes else None
         self.steps = Stepper(objective, penalties, criterion, bounds, self.control, constraints=constraints)
         limit = ConditionLimit(problem.design, problem.coordinates, objective.first, objective.first_hessian)

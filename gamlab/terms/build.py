@@ -24,6 +24,7 @@ def build_smooths(
     """The terms in the formula's order, one for each level of a factor ``by``. Local ones come later."""
     terms = [term for term in predictor.smooths if isinstance(term, PenalizedTerm)]
     centred = [term for term in terms if term.by and term.is_ordinary and term.call.options.get("pc") is None]
+    centred = [term for term in centred if not term.is_positive]
     warn_of_missing_main_effects(centred, beside or [predictor], data.variables)
     _check_total_size(terms)
     built: dict[PenalizedTerm, PenalizedTerm] = {}

@@ -1,7 +1,8 @@
 """Quantile regression beside R's qgam, on simulated truths with skewed and unequal noise.
 
-Usage: python -m tests.benchmarks.quantiles [--runs N] [--seed N] [--cache FOLDER]
+Usage: python -m tests.benchmarks.quantiles [--runs N] [--seed N] [--cache FOLDER] [--hard]
 It needs Rscript with qgam, on the path or in RSCRIPT. The cache keeps R's predictions between calls.
+With --hard, it gives gamlab's coverage on counts, long tails and small groups instead, and needs no R.
 """
 
 import argparse
@@ -61,6 +62,49 @@ TRUTHS = {
 }
 
 
+class Hard(NamedTuple):
+    """A `response` that is a function of a sine wave, plus any normal effects of groups of this `size`."""
+
+    response: Callable
+    size: int = 0
+
+    def simulate(self, seed, count=600):
+        rng = np.random.default_rng(seed)
+        rows = pd.DataFrame({"x": rng.random(count), "g": np.arange(count) // (self.size or count)})
+        effects = rng.normal(size=count)[rows.g] * bool(self.size)
+        response = self.response(np.sin(2 * np.pi * rows.x.to_numpy()) + effects)
+        return rows.assign(y=response.ppf(rng.random(count))), response
+
+
+HARD_LEVELS = (0.1, 0.5, 0.9, 0.97)
+HARD = {
+    "Counts with a mean near 2": Hard(lambda wave: stats.poisson(np.exp(0.5 + 0.7 * wave))),
+    "Counts with a mean near 8": Hard(lambda wave: stats.poisson(np.exp(2 + 0.5 * wave))),
+    "Lognormal": Hard(lambda wave: stats.lognorm(1, scale=np.exp(wave))),
+    "Lognormal, twice as wide in its log": Hard(lambda wave: stats.lognorm(2, scale=np.exp(wave))),
+    "Cauchy": Hard(lambda wave: stats.cauchy(2 * wave)),
+    "Groups of 3 rows": Hard(stats.norm, 3),
+    "Groups of 6 rows": Hard(stats.norm, 6),
+}
+
+
+def coverage(truth, level, seed):
+    """The percentage of the rows whose intervals hold their true quantiles."""
+    rows, response = truth.simulate(seed)
+    model = gamlab.gam("y ~ s(x)" + ' + s(g, bs="re")' * bool(truth.size), rows, f"quantile({level})")
+    (lower, upper), true = model.get_prediction(rows).conf_int().to_numpy().T, response.ppf(level)
+    return 100 * np.mean((lower <= true) & (true <= upper))
+
+
+def print_hard(seeds):
+    print("| Response | " + " | ".join(map(str, HARD_LEVELS)) + " |\n|---" + "|--:" * len(HARD_LEVELS) + "|")
+    for name, truth in HARD.items():
+        own = seeds[::4] if truth.size else seeds  # each data set holds many groups
+        found = ([coverage(truth, level, seed) for seed in own] for level in HARD_LEVELS)
+        cells = " | ".join(f"{np.mean(one):.1f}% ± {stats.sem(one):.1f}" for one in found)
+        print(f"| {name} | {cells} |", flush=True)
+
+
 def simulate(truth, seed):
     """The training rows, and new ones without a response."""
     rng = np.random.default_rng([seed, list(TRUTHS.values()).index(truth)])
@@ -108,8 +152,12 @@ def main():
     parser.add_argument("--runs", type=int, default=60)
     parser.add_argument("--seed", type=int, default=4000)
     parser.add_argument("--cache")
+    parser.add_argument("--hard", action="store_true")
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + options.runs)
+    if options.hard:
+        print_hard(seeds)
+        return
     print(
         "| Noise | Rows | Quantile | Excess loss | qgam's | Difference | Coverage | qgam's | Width | qgam's |"
     )

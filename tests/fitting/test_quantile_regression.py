@@ -11,6 +11,7 @@ from statsmodels.formula.api import quantreg
 
 import gamlab
 from gamlab import DataError, GamlabError
+from tests.benchmarks.quantiles import HARD, coverage
 
 pytestmark = pytest.mark.filterwarnings("error::gamlab.ConvergenceWarning", "error::RuntimeWarning")
 
@@ -115,6 +116,19 @@ def test_a_long_tail_narrows_the_bandwidth_until_little_is_left_to_correct():
     data = DATA.assign(y=np.random.default_rng(0).lognormal(0, 2, len(DATA)))
     (loss,) = gamlab.gam("y ~ s(x)", data, "quantile(0.95)").family.losses
     assert 0.9 < loss.level < 0.95
+
+
+@pytest.mark.parametrize(
+    ("name", "runs"), [("Counts with a mean near 2", 20), ("Lognormal", 40), ("Groups of 3 rows", 2)]
+)
+def test_intervals_cover_on_hard_data(name, runs):
+    assert np.mean([coverage(HARD[name], 0.9, seed) for seed in range(runs)]) > 92
+
+
+def test_a_tail_keeps_the_effects_of_small_groups():
+    rows, _ = HARD["Groups of 3 rows"].simulate(0)
+    model = gamlab.gam('y ~ s(x) + s(g, bs="re")', rows, "quantile(0.97)")
+    assert model.converged and model.sp["s(g)"] ** -0.5 == pytest.approx(1, rel=0.35)
 
 
 def test_a_quantile_among_zeros_is_zero():

@@ -9,36 +9,51 @@ from functools import partial
 import numpy as np
 
 from gamlab.arrays import Array
+from gamlab.design.design import Design
 from gamlab.families.base import Family
 from gamlab.families.quantile_loss import SmoothedLoss
 from gamlab.families.quantiles import SPREAD
 from gamlab.families.response import prior_weights
 from gamlab.fitting.fitted import Estimates, Fit, Outcome
-from gamlab.linalg import PlainGram, eigen
+from gamlab.linalg import Covariance, PlainGram, eigen
 from gamlab.matrix.model_matrix import ModelMatrix, Part
 
 
-def with_shared_errors(estimates: Estimates, matrix: ModelMatrix, losses: Sequence[SmoothedLoss]) -> Fit:
-    """The fit with the errors of its calibrated levels, and the covariances between its quantiles."""
-    design, fit, rows = estimates
-    # A level p moves the coefficients by V X'(w / σs) for each unit.
+def with_shared_errors(
+    estimates: Estimates,
+    matrix: ModelMatrix,
+    losses: Sequence[SmoothedLoss],
+    inflations: Sequence[float],
+    step: float,
+) -> Fit:
+    """The fit with the covariances between its quantiles, and each one's inflation and error of level."""
+    design, fit, _ = estimates
     own = fit.unwidened.mapped(design.orthogonalized)
-    moves = design.reported(own @ matrix.stored.inner_gradient(matrix.parts.total(_rates)))
-    errors = design.in_predictor.T * [loss.level_error / loss.sigma for loss in losses]
-    widened = fit.widened(of_levels := moves[:, None] * errors)
-    if len(losses) == 1 or fit.sandwich:
-        return widened
+    # A level p moves the coefficients by V X'(w / σs) for each unit.
+    errors = _moves(design, own, matrix, 1, [loss.level_error / loss.sigma for loss in losses])
+    # Responses that come in steps have such quantiles too, which lie evenly within half a step of the curve.
+    rounding = _moves(design, own, matrix, 2, [step / 12**0.5 * loss.density / loss.sigma for loss in losses])
+    covariance, errors = fit.covariance, np.hstack([errors, rounding])
+    if fit.sandwich:
+        return fit.widened(errors)
+    if losses[1:]:
+        mixing = _mixing(estimates, matrix, losses, own.dense_root)
+        covariance = covariance.mapped(lambda shared: shared @ mixing)
+    factors = np.sqrt(inflations) @ design.in_predictor
+    corrected = fit.corrected and fit.corrected.masked(factors)
+    fit = replace(fit, covariance=covariance.masked(factors), corrected=corrected, narrow=fit.unwidened)
+    return fit.widened(errors)
 
-    # Scores of different quantiles covary by M, which adds V M V to V = RR'.
-    products = rows.outcomes.total(partial(_score_products, fit.family))
+
+def _mixing(estimates: Estimates, matrix: ModelMatrix, losses: Sequence[SmoothedLoss], root: Array) -> Array:
+    """Scores of different quantiles covary by M, which adds V M V to V = RR'. This multiplies R."""
+    products = estimates.training.outcomes.total(partial(_score_products, estimates.fit.family))
     lengths = np.sqrt(products.diagonal())
     correlations = products / lengths / lengths[:, None] if lengths.all() else np.eye(len(losses))
     roots = np.sqrt([loss.density / loss.sigma for loss in losses])
     between = (correlations - np.eye(len(losses))) * roots * roots[:, None]
-    gram, root = matrix.stored.inner_gram(matrix.parts.total(partial(_gram, between))), own.dense_root
-    mixing = _root(np.eye(root.shape[1]) + root.T @ (gram @ root))
-    covariance = fit.covariance.mapped(lambda shared: shared @ mixing)
-    return replace(widened, covariance=covariance.plus(of_levels))
+    gram = matrix.stored.inner_gram(matrix.parts.total(partial(_gram, between)))
+    return _root(np.eye(root.shape[1]) + root.T @ (gram @ root))
 
 
 def _score_products(family: Family, outcome: Outcome) -> Array:
@@ -46,8 +61,14 @@ def _score_products(family: Family, outcome: Outcome) -> Array:
     return scores @ scores.T
 
 
-def _rates(part: Part) -> Array:
-    rates = prior_weights(part.frame) / part.frame.values.get(SPREAD, 1.0)
+def _moves(design: Design, inverse: Covariance, matrix: ModelMatrix, power: int, sizes: list[float]) -> Array:
+    """``V X'(w / s^power)``, as a column for each quantile that is multiplied by its size."""
+    gradient = matrix.stored.inner_gradient(matrix.parts.total(partial(_rates, power)))
+    return design.reported(inverse @ gradient)[:, None] * design.in_predictor.T * sizes
+
+
+def _rates(power: int, part: Part) -> Array:
+    rates = prior_weights(part.frame) / part.frame.values.get(SPREAD, 1.0) ** power
     return part.block().transposed_times(np.tile(rates, (len(part.plan.layouts), 1)))
 
 

@@ -85,15 +85,16 @@ def fit_quantiles(
     resolution = Resolution.of(builder.frames.map(lambda frame: family.observe(frame, response)))
     median, around_median = _median(pilot, family, resolution)
     if any(term.variables for term in of_spread.terms):
-        median = with_spread(median, around_median, resolution, sizes, family)
+        median, resolution = with_spread(median, around_median, resolution, sizes, family)
         around_median = median.residuals(resolution)
 
-    optima, losses = [], {}
+    optima, losses, inflations = [], {}, {}
     for level, sp in zip(levels, sps, strict=True):
-        rough, final = (replace(exact, settings=replace(one, sp=sp)) for one in (pilot.settings, settings))
+        capped = replace(exact, ceiling=_ceiling(location, sp, level, median, around_median))
+        rough, final = (replace(capped, settings=replace(one, sp=sp)) for one in (pilot.settings, settings))
         # The median's residuals serve if only the spread varies. The quantile's own need not assume that.
         first = _calibrated(rough, family, level, median, around_median)[0].stage
-        search, losses[level] = _calibrated(
+        search, losses[level], inflations[level] = _calibrated(
             final, family, level, first, first.residuals(resolution), first.rho
         )
         optima.append(QuantileOptimum.of(search))
@@ -108,7 +109,11 @@ def fit_quantiles(
     else:
         design, fit, rows = (fitter := search.fitter).estimates(search.optimum)
     fit = with_shared_errors(
-        Estimates(design, fit, rows), fitter.problem.objective.matrix, [*losses.values()]
+        Estimates(design, fit, rows),
+        fitter.problem.objective.matrix,
+        [*losses.values()],
+        [*inflations.values()],
+        resolution.step,
     )
     rows = replace(rows, frames=rows.frames.map(_without_start))
     cache = {"null deviance": _null_deviance(builder.frames, family, response, resolution.unit)}
@@ -154,6 +159,21 @@ def _median(pilot: Regression, family: Family, resolution: Resolution) -> tuple[
     return stage, residuals
 
 
+def _ceiling(design: Design, sp: Any, level: float, median: Stage, residuals: Residuals) -> Array:
+    """The greatest free log smoothing parameters, at which each term varies as much as at the median.
+
+    With few rows in a tail, its own criterion loses effects that the median shows. Those that multiply the
+    response shrink with the slope of its quantiles, so the bound allows for that.
+    """
+    parameters, shrinkage = SmoothingParameters.of(design), residuals.slope(0.5) / residuals.slope(level)
+    ceiling = np.full(len(parameters.labels), np.inf)
+    ceiling[parameters.is_free] = median.rho + 2 * np.log(max(shrinkage, 1))
+    for term, owners in zip(design.smooth, parameters.owners, strict=True):
+        if term.angles:  # the parameters of correlated effects are no variances
+            ceiling[list(owners)] = np.inf
+    return ceiling[SmoothingParameters.of(design, sp).is_free]
+
+
 def _calibrated(
     regression: Regression,
     family: Family,
@@ -161,11 +181,11 @@ def _calibrated(
     last: Stage,
     residuals: Residuals,
     rho: Array | None = None,
-) -> tuple[Search, SmoothedLoss]:
-    """The fit of a quantile under the loss that the `last` fit's `residuals` call for."""
-    loss, shift = SmoothedLoss.calibrated(level, residuals), residuals.quantile(level)
+) -> tuple[Search, SmoothedLoss, float]:
+    """The fit of a quantile under the loss that the `last` fit's `residuals` call for, with its inflation."""
+    (loss, inflation), shift = SmoothedLoss.calibrated(level, residuals), residuals.quantile(level)
     frames = last.rows.map(lambda rows: rows.starting_from(shift))
-    return regression.search(family.with_losses({level: loss}), frames, rho), loss
+    return regression.search(family.with_losses({level: loss}), frames, rho), loss, inflation
 
 
 def _without_start(frame: Frame) -> Frame:

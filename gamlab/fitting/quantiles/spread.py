@@ -28,15 +28,17 @@ _MEDIAN, _WEIGHTS, _OFFSET = "\0median", "\0weights", "\0offset"
 
 def with_spread(
     median: Stage, residuals: Residuals, resolution: Resolution, regression: Regression, family: Family
-) -> Stage:
-    """The stage with its rows' `SPREAD`, by a `regression` of `LOG_SIZE`."""
+) -> tuple[Stage, Resolution]:
+    """The stage with its rows' `SPREAD`, by a `regression` of `LOG_SIZE`, and its resolution."""
     least = residuals.blur + _LEAST_SIZE * (typical := residuals.size(_LOSS.level))
     frames = median.rows.map(partial(_log_sizes, resolution, least, typical, 1 / residuals.mean_weight))
     fitted = regression.search(family.with_losses({_LOSS.level: _LOSS}), frames).stage.rows
     # The variance of the true log spreads, by the method of moments of DerSimonian and Laird (1986).
     count, precision, first, second = fitted.total(_moments)
     between = max((second - first**2 / precision - count) / precision, 0)
-    return median._replace(rows=fitted.map(partial(_spread_rows, first / precision, between)))
+    variance = fitted.total(lambda rows: (between / (1 + between / _variances(rows))).sum()) / count
+    rows = fitted.map(partial(_spread_rows, first / precision, between))
+    return median._replace(rows=rows), resolution._replace(spread_variance=float(variance))
 
 
 def _log_sizes(

@@ -33,11 +33,17 @@ _RESOLUTION = 1e-10
 
 
 class Resolution(NamedTuple):
-    """The `unit` below which residuals are rounding error, and any `commonest` response with its share."""
+    """What limits the detail that the residuals show.
+
+    Below the `unit` they are rounding error. Any `commonest` response has the share `ties`, and no two others
+    are closer than the `step`. The logs of the rows' spreads have errors with the mean `spread_variance`.
+    """
 
     unit: float
     commonest: float
     ties: float
+    step: float
+    spread_variance: float = 0.0
 
     @classmethod
     def of(cls, parts: Partitions[Observations]) -> Resolution:
@@ -45,7 +51,14 @@ class Resolution(NamedTuple):
         values, counts = np.unique(percentiles, return_counts=True)
         ties = float(counts.max() - 1) / 100
         commonest = float(values[counts.argmax()]) if ties else math.nan
-        return cls(_RESOLUTION * math.sqrt(mean_and_variance(parts)[1]), commonest, ties)
+        unit = _RESOLUTION * math.sqrt(mean_and_variance(parts)[1])
+        step = parts.reduce(lambda part: _least_gap(np.append(part.y, values[counts > 1]), unit), min)
+        return cls(unit, commonest, ties, step if math.isfinite(step) else 0.0)
+
+
+def _least_gap(values: Array, unit: float) -> float:
+    gaps = np.diff(np.sort(values))
+    return float(gaps[gaps > unit].min(initial=math.inf))
 
 
 class FittedRows(NamedTuple):
@@ -91,7 +104,10 @@ class Stage(NamedTuple):
         fitted, tied, untied, left_out, squares = (
             Histogram.of(own, resolution.unit) for own in self.rows.total(masses)
         )
-        return Residuals(fitted, tied, untied, left_out, squares, resolution.unit, self.edf, resolution.ties)
+        errors = self.rows.total(lambda rows: prior_weights(rows.frame) @ (rows.variances / rows.spread**2))
+        variances = float(errors / left_out.masses.sum()), resolution.spread_variance
+        histograms = fitted, tied, untied, left_out, squares
+        return Residuals(*histograms, resolution.unit, self.edf, resolution.ties, *variances)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +145,10 @@ def _fitted_rows(
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """A design with one predictor, to be fitted under several losses. The `builder` holds its bases."""
+    """A design with one predictor, to be fitted under several losses. The `builder` holds its bases.
+
+    Its free log smoothing parameters stay under the `ceiling`.
+    """
 
     design: Design
     builder: MatrixBuilder
@@ -137,6 +156,7 @@ class Regression:
     settings: Settings
     progress: Progress
     keeps_shapes: bool = True
+    ceiling: Array | float = math.inf
 
     def fitter(self, family: Family, frames: Partitions[Frame]) -> PenalizedFit:
         settings, builder = replace(self.settings, family=family), self.builder.with_chunks(frames)
@@ -148,6 +168,7 @@ class Regression:
             settings,
             self.progress,
             keeps_shapes=self.keeps_shapes,
+            ceiling=self.ceiling,
         )
 
     def search(self, family: Family, frames: Partitions[Frame], rho: Array | None = None) -> Search:

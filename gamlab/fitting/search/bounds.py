@@ -28,14 +28,18 @@ _GROWTH = np.log(100)
 class Bounds:
     """The `lower` and `upper` bounds on ``x = (ρ, θ)``, around a `middle` ρ.
 
-    `cut_short` lists the parameters whose lower bound rounding has set, and not the data.
+    `cut_short` lists the parameters whose lower bound rounding has set, and not the data. No ρ may pass any
+    `ceiling`.
     """
 
-    def __init__(self, objective: Objective, penalties: Penalties, middle: Array) -> None:
-        self.middle, self._penalties = middle, penalties
+    def __init__(
+        self, objective: Objective, penalties: Penalties, middle: Array, ceiling: Array | float = np.inf
+    ) -> None:
         lower, upper = _range(penalties, gram := objective.first_hessian, middle)
         weakest = weakest_shares(penalties, gram) if gram.is_rotated else np.zeros(len(middle))
         lower += weakest + CLEAR_OF_ROUNDING * (penalties.size > objective.rows)
+        self._penalties, self._ceiling = penalties, np.maximum(ceiling, lower)
+        self.middle, upper = np.minimum(middle, self._ceiling), np.minimum(upper, self._ceiling)
         self.cut_short = np.flatnonzero(weakest <= np.log(_WEAKEST))
         self.lower = np.concatenate([lower, objective.theta_bounds[0]])
         self.upper = np.concatenate([upper, objective.theta_bounds[1]])
@@ -52,7 +56,7 @@ class Bounds:
         upper = self.upper[: len(self.middle)]
         if not (is_met := x[: len(upper)] >= upper).any():
             return False
-        needed = _range(self._penalties, hessian, self.middle)[1]
+        needed = np.minimum(_range(self._penalties, hessian, self.middle)[1], self._ceiling)
         if has_grown := bool((needed > upper + _GROWTH)[is_met].any()):
             np.maximum(upper, needed, out=upper)
         return has_grown
