@@ -10,6 +10,7 @@ import numpy as np
 from gamlab.arrays import Array
 from gamlab.data.rows import WEIGHTS
 from gamlab.errors import GamlabError
+from gamlab.families.quantiles import Quantile
 from gamlab.fitting.fitted import FittedModel
 from gamlab.rbridge.literals import call, literal
 from gamlab.rbridge.series import bam_arguments, bam_caveats
@@ -55,7 +56,7 @@ def caveats(model: FittedModel) -> list[str]:
     found = [caveat for term in model.design.smooth for caveat in term.r_caveats]
     found = list(dict.fromkeys(found))  # the levels of a `by` say the same
     if model.fit.family.fits_quantiles:
-        return [*found, "qgam calibrates its loss in another way, so expect a gap."]
+        return found
     if (
         len(model.spec.predictors) > 1 or not model.fit.family.mgcv_takes_weights
     ) and WEIGHTS in model.variables:
@@ -129,6 +130,32 @@ def _for_qgam(model: FittedModel, arguments: Mapping[str, str]) -> tuple[str, di
         handed["weights"] = call("with", data, handed["weights"])
     own = {"qu": literal(levels if levels[1:] else levels[0]), "data": data}
     return "mqgam" if levels[1:] else "qgam", own | ({"argGam": call("list", **handed)} if handed else {})
+
+
+def calibrated_calls(
+    model: FittedModel, names: Mapping[str, str], terms: Sequence[Sequence[str]], **arguments: str
+) -> str:
+    """A list of a fit for each quantile, under gamlab's own loss. The data must hold each row's `spread`.
+
+    ``qgam()`` cannot be given the spreads, but its family can, which divides them by their mean.
+    """
+    family, firsts = model.fit.family, [levels[0] for levels in model.design.calls.values()]
+    assert isinstance(family, Quantile)
+    defined, fits, sps = dict[str, str](), [], np.split(model.fit.smoothing.values, len(terms))
+    for side, (own, loss, sp) in enumerate(zip(terms, family.losses, sps, strict=True)):
+        smooths = [_smooth(model, term, names, defined) for term in firsts if term.side == side]
+        elf = call(
+            "qgam::elf",
+            theta=f"log({literal(loss.sigma)} * mean(data$spread))",
+            qu=literal(loss.level),
+            co=f"{literal(loss.bandwidth)} * data$spread",
+        )
+        given = (
+            _settings(model, names) | arguments | {"sp": literal(tuple(sp.tolist())) if len(sp) else "NULL"}
+        )
+        formula = f"{names[model.spec.response]} ~ {' + '.join([*own, *smooths]) or '1'}"
+        fits.append(call("mgcv::gam", formula, family=elf, **given))
+    return "\n".join([*(f"{name} <- {code}" for code, name in defined.items()), call("list", *fits)])
 
 
 def penalty_arguments(terms: Mapping[str, ParametricTerm]) -> dict[str, str]:

@@ -103,7 +103,12 @@ def _notes(model: FittedModel, r_fit: RFit, gap: float) -> Iterator[str]:
     yield from remarks(model)
     if model.settings.robust:
         yield "So gamlab's figures here are the model's own too."
-    if fit.serial:
+    if fit.family.fits_quantiles:
+        yield (
+            "R is given gamlab's loss, spreads and smoothing parameters. Its edf and tests differ, since "
+            "gamlab calibrates the covariance too."
+        )
+    elif fit.serial:
         yield "With AR(1) errors, bam's log likelihood, AIC and score are not those of the model, and differ."
     elif model.settings.scale > 0:
         yield "At a given scale, mgcv's log likelihood and AIC do not depend on the residuals."
@@ -130,6 +135,8 @@ def _by_term(terms: Sequence[str], quantities: Sequence[str], ours: Array, their
 def _statistics(model: FittedModel, r_fit: RFit) -> pd.DataFrame:
     fit, results = model.fit, r_fit.results
     ours = {"deviance": fit.deviance, "df_resid": model.df_resid, "scale": fit.scale}
+    if fit.family.fits_quantiles:  # R's other measures are of the smoothed loss
+        return _side_by_side(np.array([model.df_resid]), results["df_resid"], pd.Index(["df_resid"]))
     if r_fit.package == "mgcv":
         ours |= {
             "criterion": fit.criterion,

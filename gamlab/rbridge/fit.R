@@ -51,9 +51,16 @@ from_gam <- function(model) {
        scale = report$dispersion, deviance = deviance(model), df_resid = model$df.residual)
 }
 
+from_qgam <- function(models) {
+  each <- function(f) do.call(rbind, lapply(models, f))
+  list(parametric = each(function(m) cbind(coef(m)[seq_len(m$nsdf)])), smooth = each(function(m) summary(m)$s.table),
+       predictor = each(function(m) cbind(m$linear.predictors)),
+       df_resid = nrow(data) - sum(each(function(m) sum(m$edf))))
+}
+
 data <- read_columns()
 results <- withCallingHandlers(
-  (if (package == "mgcv") from_mgcv else from_gam)(eval(parse("call.R"))),
+  get(paste0("from_", package))(eval(parse("call.R"))),
   warning = function(condition) {
     message("Warning: ", conditionMessage(condition))
     invokeRestart("muffleWarning")

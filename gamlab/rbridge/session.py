@@ -15,9 +15,10 @@ import numpy as np
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame
 from gamlab.errors import GamlabError
+from gamlab.families.quantiles import SPREAD
 from gamlab.families.survival.cox import survival_of
 from gamlab.fitting.fitted import FittedModel
-from gamlab.rbridge.calls import fitting_call, package_for, penalty_arguments
+from gamlab.rbridge.calls import calibrated_calls, fitting_call, package_for, penalty_arguments
 from gamlab.rbridge.series import starts
 
 _INSTALL = (
@@ -50,14 +51,11 @@ class _Column(NamedTuple):
 
 def fit_in_r(model: FittedModel, frame: Frame, timeout: float | None) -> RFit:
     """Fit the model afresh to these rows."""
-    if (package := package_for(model)) not in _CONTROLS:
-        raise GamlabError(
-            f"mgcv has no {model.fit.family.name} family. to_r() gives the call of R's {package}."
-        )
+    package = package_for(model)
     wanted = os.environ.get("RSCRIPT") or "Rscript"
     if not (rscript := shutil.which(wanted)):
         raise GamlabError(f"compare_mgcv() needs R, and {wanted!r} was not found. {_INSTALL}")
-    columns, code = _problem(model, frame, _CONTROLS[package])
+    columns, code = _problem(model, frame, _CONTROLS["gam" if package == "gam" else "mgcv"])
     with TemporaryDirectory(prefix="gamlab-") as name:
         folder = Path(name)
         _write_columns(folder, columns)
@@ -105,7 +103,10 @@ def _problem(model: FittedModel, frame: Frame, control: str) -> tuple[dict[str, 
         columns["start"], arguments["AR.start"] = _Column(starts(frame)), "start == 1"
         if not family.is_least_squares:
             del arguments["control"]  # bam's discrete method cannot meet a tighter one
-    return columns, fitting_call(_with_coded_regions(model), names, parts, **arguments)
+    if family.fits_quantiles:
+        columns["spread"] = _Column(frame.values.get(SPREAD, np.ones(len(frame))))
+    write = calibrated_calls if family.fits_quantiles else fitting_call
+    return columns, write(_with_coded_regions(model), names, parts, **arguments)
 
 
 def _with_coded_regions(model: FittedModel) -> FittedModel:

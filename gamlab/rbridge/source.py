@@ -72,6 +72,7 @@ def r_source(model: FittedModel) -> str:
     ]
     # Escaping keeps a line break in a name from ending the comment.
     notes += [f"# {caveat.encode('unicode_escape').decode()}" for caveat in caveats(model) + remarks(model)]
+    notes += ["# qgam calibrates its loss in another way, so expect a gap."] * (package == "qgam")
     prelude = []
     if frame.series:
         prelude, arguments["AR.start"] = series.prelude(frame.series), series.STARTS

@@ -299,7 +299,6 @@ def test_what_a_fit_lacks_is_named(upper, three):
     for call, message in [
         (lambda: upper.predict_quantiles(DATA, 0.5), r"quantile\(c\(0.5, 0.9\)\)"),
         (lambda: upper.resid_quantile, "no distribution"),
-        (upper.compare_mgcv, "to_r"),
         (lambda: gamlab.anova(upper, three), "same single quantile"),
     ]:
         with pytest.raises(GamlabError, match=message):

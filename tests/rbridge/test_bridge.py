@@ -56,19 +56,40 @@ def run_in_r(tmp_path_factory):
 
 @needs_r
 @pytest.mark.parametrize("name", IN_R)
-def test_the_r_call_gives_the_same_fit(name, run_in_r, request):
+def test_the_r_call_gives_the_same_fit(name, run_in_r):
     if name in (run_in_r / "lacking.txt").read_text().split():
         pytest.skip("needs qgam, or a newer mgcv")
-    if name == "quantiles":
-        reason = "qgam calibrates its loss in another way"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
     model, stem = fitted(name), run_in_r / f"{list(IN_R).index(name):02}.call"
     table = model.predict(type="link", se_fit=True)
     ours, errors = (table.filter(like=column).to_numpy().T.ravel() for column in ("fit", "se"))
-    assert (np.abs(np.fromfile(f"{stem}.eta") - ours) / errors).max() < 0.05
+    gaps = np.abs(np.fromfile(f"{stem}.eta") - ours) / errors
+    if name == "quantiles":
+        # qgam calibrates its own loss. Two estimates from the same rows that correlate by over a half
+        # differ by less than the standard error of either.
+        assert np.sqrt(np.mean(gaps.reshape(2, -1) ** 2, axis=1)).max() < 1 and gaps.max() < 2
+        return
+    assert gaps.max() < 0.05
     if model.algorithm == "pirls":
         ours = model.summary().parametric
         assert (np.abs(np.fromfile(f"{stem}.coef") - ours.estimate) / ours.std_error).max() < 0.05
+
+
+@needs_r
+@pytest.mark.parametrize(
+    ("formula", "levels", "options"),
+    [
+        (["y ~ g + s(x)", "~ z + s(u, k=4)"], "c(0.25, 0.5)", {}),
+        ("positive ~ h + s(x, by=h) + offset(z)", "0.9", {"weights": "w"}),
+        ("y ~ 1", "0.1", {}),
+    ],
+)
+def test_qgams_family_gives_the_same_quantiles_under_the_same_loss(formula, levels, options):
+    if subprocess.run([RSCRIPT, "-e", "library(qgam)"], capture_output=True).returncode:
+        pytest.skip("needs qgam")
+    comparison = gamlab.gam(formula, simulate(), f"quantile({levels})", **options).compare_mgcv()
+    assert comparison.package.startswith("qgam ") and comparison.largest_gap < 1e-3
+    np.testing.assert_allclose(comparison.parametric.gamlab, comparison.parametric.R, atol=1e-3)
+    assert "given gamlab's loss" in str(comparison)
 
 
 @needs_r
