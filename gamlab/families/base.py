@@ -396,6 +396,10 @@ class Family(Saved, ABC):
         """If it `fits_quantiles`, the family of the quantiles that these losses are for."""
         raise NotImplementedError
 
+    def losses_in_r(self, spread: str) -> list[str]:
+        """If it `fits_quantiles`, R's family for each fitted loss, given R code for the rows' spreads."""
+        raise NotImplementedError
+
     def for_draw(self, observed: Observations, eta: Array, rows: Array) -> Self:
         """If it `fits_quantiles`, the family for a bootstrap draw of these `rows` of a fit."""
         raise NotImplementedError

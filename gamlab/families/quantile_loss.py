@@ -154,6 +154,8 @@ class Residuals(NamedTuple):
 
         They come from the same rows, so the two correlate as the scores of the quantile and of the spread do.
         """
+        if not self.spread_variance:
+            return 0.0
         nodes, masses = self.left_out
         chances = self.left_out.chances(quantile := self.quantile(level), bandwidth)
         rate = np.average((nodes - quantile) / bandwidth * chances * (1 - chances), weights=masses)

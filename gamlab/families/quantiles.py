@@ -154,6 +154,14 @@ class Quantile(Family):
     def with_losses(self, losses: Mapping[float, SmoothedLoss]) -> Self:
         return replace(self, qu=tuple(losses), losses=tuple(losses.values()))
 
+    def losses_in_r(self, spread: str) -> list[str]:
+        """qgam's family takes the spreads from the bandwidths, divided by their mean."""
+        return [
+            f"qgam::elf(log({loss.sigma:.17g} * mean({spread})), qu = {loss.level:.17g}, "
+            f"co = {loss.bandwidth:.17g} * {spread})"
+            for loss in self.losses
+        ]
+
     def start(self, observed: Observations) -> Array:
         known = getattr(observed, "start", None)
         return np.tile(observed.y if known is None else known, (self.n_predictors, 1))

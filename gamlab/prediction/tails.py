@@ -10,13 +10,13 @@ import numpy as np
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame
 from gamlab.fitting.fitted import FittedModel
-from gamlab.terms.base import SmoothTerm, Term
+from gamlab.terms.base import Term
 from gamlab.terms.tails import Tail
 
 
 def reached(term: Term, frame: Frame) -> Iterator[tuple[Tail, Array]]:
     """The term's tails in which some rows lie, each with the multiple of its slope that every row gains."""
-    if not (isinstance(term, SmoothTerm) and term.tails):
+    if not term.tails:
         return
     factors = np.ones(len(frame)) if term.by is None else frame.values[term.by]
     for tail in term.tails:

@@ -10,7 +10,6 @@ import numpy as np
 from gamlab.arrays import Array
 from gamlab.data.rows import WEIGHTS
 from gamlab.errors import GamlabError
-from gamlab.families.quantiles import Quantile
 from gamlab.fitting.fitted import FittedModel
 from gamlab.rbridge.literals import call, literal
 from gamlab.rbridge.series import bam_arguments, bam_caveats
@@ -137,19 +136,12 @@ def calibrated_calls(
 ) -> str:
     """A list of a fit for each quantile, under gamlab's own loss. The data must hold each row's `spread`.
 
-    ``qgam()`` cannot be given the spreads, but its family can, which divides them by their mean.
+    ``qgam()`` cannot be given the spreads, but its family can.
     """
     family, firsts = model.fit.family, [levels[0] for levels in model.design.calls.values()]
-    assert isinstance(family, Quantile)
     defined, fits, sps = dict[str, str](), [], np.split(model.fit.smoothing.values, len(terms))
-    for side, (own, loss, sp) in enumerate(zip(terms, family.losses, sps, strict=True)):
+    for side, (own, elf, sp) in enumerate(zip(terms, family.losses_in_r("data$spread"), sps, strict=True)):
         smooths = [_smooth(model, term, names, defined) for term in firsts if term.side == side]
-        elf = call(
-            "qgam::elf",
-            theta=f"log({literal(loss.sigma)} * mean(data$spread))",
-            qu=literal(loss.level),
-            co=f"{literal(loss.bandwidth)} * data$spread",
-        )
         given = (
             _settings(model, names) | arguments | {"sp": literal(tuple(sp.tolist())) if len(sp) else "NULL"}
         )

@@ -247,6 +247,11 @@ class Term(Saved, ABC):
         """What it shares with the same term in another model of the same rows."""
         return frozenset(self.variables), self.predictors, self.size
 
+    @cached_property
+    def tails(self) -> list[Tail]:
+        """What keeps it convex or concave where its `rows` level off."""
+        return []
+
     @property
     def whole_test(self) -> QuadraticForm | None:
         """For a term that chose its own span, the test that it is zero."""
@@ -425,7 +430,6 @@ class SmoothTerm(Term):
 
     @cached_property
     def tails(self) -> list[Tail]:
-        """What keeps it convex or concave where its `rows` level off."""
         return tails_of(self.component, self.is_positive) if self.has_shape else []
 
     @property

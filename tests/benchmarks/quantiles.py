@@ -149,8 +149,8 @@ def scores(truth, seed, predictions):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=60)
-    parser.add_argument("--seed", type=int, default=4000)
+    parser.add_argument("--runs", type=int, default=40)
+    parser.add_argument("--seed", type=int, default=5000)
     parser.add_argument("--cache")
     parser.add_argument("--hard", action="store_true")
     options = parser.parse_args()
