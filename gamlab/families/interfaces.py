@@ -57,3 +57,7 @@ class QuantileFamily(Family):
     @abstractmethod
     def for_draw(self, observed: Observations, eta: Array, rows: Array) -> Self:
         """The family for a bootstrap draw of these `rows` of a fit."""
+
+    @abstractmethod
+    def losses_in_r(self, spread: str) -> list[str]:
+        """R's family for each fitted loss, given R code for the rows' spreads."""

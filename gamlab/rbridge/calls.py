@@ -10,6 +10,7 @@ import numpy as np
 from gamlab.arrays import Array
 from gamlab.data.rows import WEIGHTS
 from gamlab.errors import GamlabError
+from gamlab.families.interfaces import QuantileFamily
 from gamlab.fitting.fitted import FittedModel
 from gamlab.rbridge.literals import call, literal
 from gamlab.rbridge.series import bam_arguments, bam_caveats
@@ -55,7 +56,7 @@ def caveats(model: FittedModel) -> list[str]:
     found = [caveat for term in model.design.smooth for caveat in term.r_caveats]
     found = list(dict.fromkeys(found))  # the levels of a `by` say the same
     if model.fit.family.fits_quantiles:
-        return [*found, "qgam calibrates its loss in another way, so expect a gap."]
+        return found
     takes_weights = len(model.spec.predictors) == 1 and model.fit.family.in_r.takes_weights
     if WEIGHTS in model.variables and not takes_weights:
         found.append(f"mgcv's {model.fit.family.name} ignores weights, so expect a gap.")
@@ -128,6 +129,26 @@ def _for_qgam(model: FittedModel, arguments: Mapping[str, str]) -> tuple[str, di
         handed["weights"] = call("with", data, handed["weights"])
     own = {"qu": literal(levels if levels[1:] else levels[0]), "data": data}
     return "mqgam" if levels[1:] else "qgam", own | ({"argGam": call("list", **handed)} if handed else {})
+
+
+def calibrated_calls(
+    model: FittedModel, names: Mapping[str, str], terms: Sequence[Sequence[str]], **arguments: str
+) -> str:
+    """A list of a fit for each quantile, under gamlab's own loss. The data must hold each row's `spread`.
+
+    ``qgam()`` cannot be given the spreads, but its family can.
+    """
+    family, firsts = model.fit.family, [levels[0] for levels in model.design.calls.values()]
+    assert isinstance(family, QuantileFamily)
+    defined, fits, sps = dict[str, str](), [], np.split(model.fit.smoothing.values, len(terms))
+    for side, (own, elf, sp) in enumerate(zip(terms, family.losses_in_r("data$spread"), sps, strict=True)):
+        smooths = [_smooth(model, term, names, defined) for term in firsts if term.side == side]
+        given = (
+            _settings(model, names) | arguments | {"sp": literal(tuple(sp.tolist())) if len(sp) else "NULL"}
+        )
+        formula = f"{names[model.spec.response]} ~ {' + '.join([*own, *smooths]) or '1'}"
+        fits.append(call("mgcv::gam", formula, family=elf, **given))
+    return "\n".join([*(f"{name} <- {code}" for code, name in defined.items()), call("list", *fits)])
 
 
 def penalty_arguments(terms: Mapping[str, ParametricTerm]) -> dict[str, str]:

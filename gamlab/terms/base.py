@@ -16,6 +16,7 @@ from gamlab.linalg import Field
 from gamlab.matrix.levels import LevelPlacement
 from gamlab.saved import Saved
 from gamlab.terms.regions import Regions
+from gamlab.terms.tails import Tail
 
 
 class Role(Flag):
@@ -208,6 +209,11 @@ class Term(Saved, ABC):
     def identity(self) -> Hashable:
         """What it shares with the same term in another model of the same rows."""
         return frozenset(self.variables), self.predictors, self.size
+
+    @cached_property
+    def tails(self) -> list[Tail]:
+        """What keeps it convex or concave where its `rows` level off."""
+        return []
 
     @property
     def whole_test(self) -> QuadraticForm | None:
