@@ -24,6 +24,10 @@ from gamlab.linalg.sparse import Sparse, scaled
 from gamlab.linalg.structure import Columns, Structure
 from gamlab.saved import require
 
+#: Added to the diagonal, so that rounding leaves no direction a negative share of the information. Under a
+#: tiny penalty that would be a negative edf, and a false minimum of the criterion.
+_ROUNDING = 1e-15
+
 
 @dataclass(frozen=True, eq=False)
 class RotatedGram(Gram, tag="rotated cross-product"):
@@ -141,7 +145,8 @@ class Rotation(Reparameterization):
     DENSE_ENTRIES = 2**62
 
     def inner_gram(self, outer: Gram) -> RotatedGram:
-        return RotatedGram(outer.plain, self.matrix, self.matrix[:0], self.inner_structure, self.levels)
+        inner = outer.plain.plus(_ROUNDING * np.abs(outer.diagonal()))
+        return RotatedGram(inner, self.matrix, self.matrix[:0], self.inner_structure, self.levels)
 
 
 def principal_axes(
