@@ -18,6 +18,7 @@ from gamlab.effects.axes import Points, column_name
 from gamlab.effects.cut_points import cut_point_slopes
 from gamlab.effects.derivatives import offset_derivative, term_derivatives
 from gamlab.effects.means import mean_bends, means_at
+from gamlab.effects.unshrinking import Unshrinking
 from gamlab.errors import DataError
 from gamlab.families.base import Family
 from gamlab.fitting.fitted import FittedModel
@@ -39,6 +40,7 @@ class GroupSums:
     weights: Array
     codes: Array
     count: int
+    unshrinking: Unshrinking | None
     _unchanged: dict[Term, TermRows] = field(default_factory=dict)
 
     def of(self, values: Array) -> Array:
@@ -55,6 +57,8 @@ class GroupSums:
         model, (parts, eta, frame) = self.model, self._at(points)
         rates = term_derivatives(model, self.terms, frame, axis)
         change = _added(rates, offset_derivative(model.variables, frame, axis))
+        if self.unshrinking:
+            change += self.unshrinking.of_slopes(parts, rates, len(frame))
         pairs = zip(
             means_at(model.fit.family, eta)[1], mean_bends(model.fit.family, eta, change), strict=True
         )
@@ -92,6 +96,8 @@ class GroupSums:
             for term in self.terms
         ]
         offset = np.zeros((model.design.n_predictors, len(frame))) if frame.offset is None else frame.offset
+        if self.unshrinking:
+            offset = offset + self.unshrinking.of_predictors(parts, len(frame))
         return parts, _added(parts, offset), frame
 
     def _gradient(self, parts: Iterable[TermRows], slopes: Array) -> Any:

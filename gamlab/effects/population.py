@@ -21,6 +21,7 @@ from gamlab.data.source import Table, as_partitions, narrowed
 from gamlab.effects import grids
 from gamlab.effects.averages import GroupSums
 from gamlab.effects.axes import Points, axis_named, column_name, find_axis, is_derived, plain, sources
+from gamlab.effects.unshrinking import Unshrinking
 from gamlab.errors import DataError, GamlabError
 from gamlab.fitting.fitted import FittedModel
 from gamlab.frame.variables import Variables
@@ -51,6 +52,7 @@ class Population:
         By the name to show, the axes that define the groups.
     groups : pandas.MultiIndex
         The combinations of those axes that have rows, in order.
+    unshrinking : Unshrinking or None
     """
 
     model: FittedModel
@@ -58,6 +60,7 @@ class Population:
     frames: Partitions[Frame]
     by: dict[str, Column]
     groups: pd.MultiIndex
+    unshrinking: Unshrinking | None
 
     @classmethod
     def of(
@@ -72,7 +75,9 @@ class Population:
         found = {(0,)}
         if names:
             found = frames.reduce(lambda frame: set(_groups_of(frame, names).unique()), operator.or_)
-        return cls(model, terms, frames, by, pd.MultiIndex.from_tuples(sorted(found)))
+        return cls(
+            model, terms, frames, by, pd.MultiIndex.from_tuples(sorted(found)), Unshrinking.of(model, terms)
+        )
 
     @property
     def places(self) -> pd.DataFrame:
@@ -84,13 +89,14 @@ class Population:
     def averages(self, changes: Sequence[Change], along: str | None = None) -> LinearEstimate:
         """For each change, each mean and each group, the average prediction, or its slope `along` an axis."""
         model, terms, groups = portable_for_means(self.model), self.terms, self.groups
+        unshrinking = self.unshrinking
         size, names = len(changes) * len(groups), [axis.name for axis in self.by.values()]
         check_size(size, model.fit.structure.width, "The gradient", "Choose fewer groups or values.")
 
         def of_frame(frame: Frame) -> tuple[LinearEstimate, Array]:
             weights = np.ones(len(frame)) if frame.weights is None else frame.weights
             codes = groups.get_indexer(_groups_of(frame, names)) if names else np.zeros(len(frame), dtype=int)
-            sums = GroupSums(model, terms, frame, weights, codes, len(groups))
+            sums = GroupSums(model, terms, frame, weights, codes, len(groups), unshrinking)
             at = sums.means if along is None else partial(sums.slopes, axis=along)
             parts = [one for change in changes for one in at(change(frame))]
             return LinearEstimate.stacked(parts), np.bincount(codes, weights, len(groups))

@@ -20,6 +20,7 @@ from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
 from gamlab.fitting.uncertainty.posterior import Posterior
 from gamlab.fitting.uncertainty.score_test import score_test
+from gamlab.inference.few_groups import group_variances, pooled_df
 from gamlab.inference.robust import excess_covariance
 from gamlab.inference.smooth_tests import smooth_tests
 from gamlab.inference.wald import (
@@ -131,8 +132,12 @@ def _penalized_test(
         excess = partial(
             excess_covariance, model.fit, change=lambda root: change.inner(design.orthogonalized(root))
         )
-        form = score_test(posterior, tested, allowed, excess if model.fit.sandwich else None)
-        tests.append(weighted_test(form.squares / model.fit.scale, form.weights, df_resid))
+        form, scores = score_test(posterior, tested, allowed, excess if model.fit.sandwich else None)
+        statistic, df = form.squares / model.fit.scale, df_resid
+        if group_variances(model):
+            df = pooled_df(model, change.outer(scores.T), form.weights.sum(), dense)
+        test = weighted_test(statistic, form.weights, df_resid)
+        tests.append(test._replace(p_value=weighted_test(statistic, form.weights, df).p_value))
     if len(tests) < 2:
         return next(iter(tests), None)
     # Fisher's combination. Each is a test given the other terms, so they are nearly independent.

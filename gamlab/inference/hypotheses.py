@@ -12,6 +12,7 @@ import patsy
 from gamlab.arrays import Array
 from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
+from gamlab.inference.few_groups import contrast_df, joint_df
 from gamlab.inference.robust import is_degenerate
 from gamlab.inference.statistics import constant_coefficients, has_constant
 from gamlab.inference.wald import UNTESTABLE, TermTest, chisq_test, covariance_of, joint_test
@@ -26,19 +27,20 @@ def t_test(model: FittedModel, hypotheses: Any, unconditional: bool) -> Any:
     """Test each constraint on its own."""
     from statsmodels.stats.contrast import ContrastResults
 
-    estimates, nulls, root = _contrasts(model, hypotheses, unconditional)
+    matrix, estimates, nulls, root = _contrasts(model, hypotheses, unconditional)
     errors = np.sqrt(row_squares(root))
     scores = (estimates - nulls) / errors
-    if model.test_df is None:
+    if (df := contrast_df(model, matrix)) is None:
         return ContrastResults(effect=estimates, statistic=scores, sd=errors, distribution="norm")
-    return ContrastResults(effect=estimates, t=scores, sd=errors, df_denom=model.test_df)
+    df = df if np.size(df) > 1 else np.asarray(df).item()
+    return ContrastResults(effect=estimates, t=scores, sd=errors, df_denom=df)
 
 
-def wald_test(model: FittedModel, hypotheses: Any, unconditional: bool, df: float | None) -> Any:
-    """Test all the constraints together: by F if there are residual `df`, or else by χ²."""
+def wald_test(model: FittedModel, hypotheses: Any, unconditional: bool, *, as_f: bool = False) -> Any:
+    """Test all the constraints together: by F, or at a known scale by χ² unless `as_f`."""
     from statsmodels.stats.contrast import ContrastResults
 
-    estimates, nulls, root = _contrasts(model, hypotheses, unconditional)
+    matrix, estimates, nulls, root = _contrasts(model, hypotheses, unconditional)
     errors = np.sqrt(row_squares(root))
     directions, deviations, _ = np.linalg.svd(root / errors[:, None], full_matrices=False)
     directions = directions[:, deviations > _REDUNDANT]
@@ -48,9 +50,13 @@ def wald_test(model: FittedModel, hypotheses: Any, unconditional: bool, df: floa
             "The constraints contradict each other. Remove one of those that repeat the others."
         )
     statistic = float(np.square(((estimates - nulls) / errors) @ directions / deviations[:rank]).sum())
-    if df is None:
-        return ContrastResults(statistic=statistic, df_denom=rank, distribution="chi2", dist_args=(rank,))
-    return ContrastResults(F=statistic / rank, df_num=rank, df_denom=df)
+    used = np.flatnonzero(matrix.any(axis=0))
+    df = joint_df(model, used, (directions.T / errors) @ matrix[:, used])
+    if model.test_df or as_f:
+        return ContrastResults(F=statistic / rank, df_num=rank, df_denom=df or model.df_resid)
+    result = ContrastResults(statistic=statistic, df_denom=rank, distribution="chi2", dist_args=(rank,))
+    result.pvalue = np.float64(chisq_test(statistic, rank, df).p_value)
+    return result
 
 
 def overall_test(model: FittedModel) -> TermTest:
@@ -67,8 +73,8 @@ def overall_test(model: FittedModel) -> TermTest:
     return chisq_test(float(rest @ (precision @ rest)), len(columns) - 1, model.test_df)
 
 
-def _contrasts(model: FittedModel, hypotheses: Any, unconditional: bool) -> tuple[Array, Array, Array]:
-    """Combinations of the coefficients, their values under the hypothesis, and their covariance's root."""
+def _contrasts(model: FittedModel, hypotheses: Any, unconditional: bool) -> tuple[Array, Array, Array, Array]:
+    """Combinations of the coefficients, their estimates, their null values, and their covariance's root."""
     names, covariance = model.design.names, covariance_of(model, unconditional)
     if isinstance(hypotheses, pd.Series | pd.DataFrame):
         hypotheses = _by_name(hypotheses, names)
@@ -84,7 +90,7 @@ def _contrasts(model: FittedModel, hypotheses: Any, unconditional: bool) -> tupl
         raise GamlabError("Each constraint must involve a coefficient, and hold only finite numbers.")
     if len(aliased := np.flatnonzero(matrix.any(axis=0) & model.fit.aliased)):
         raise GamlabError(f"{names[aliased[0]]} is not estimable, so it cannot be tested. Leave it out.")
-    return matrix @ model.fit.coefficients, nulls, covariance.loadings(matrix)
+    return matrix, matrix @ model.fit.coefficients, nulls, covariance.loadings(matrix)
 
 
 def _respaced(hypotheses: Any, names: tuple[str, ...]) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 
 from gamlab.arrays import Array
 from gamlab.fitting.fitted import FittedModel
+from gamlab.inference.few_groups import joint_df
 from gamlab.inference.variance_tests import VarianceTests
 from gamlab.inference.wald import UNTESTABLE, TermTest, chisq_test, term_test, weighted_test, whole_df
 from gamlab.inference.weighted_chisq import weighted_chisq_sf
@@ -55,12 +56,13 @@ def _own_test(statistic: float, df: float | Array, df_resid: float | None) -> Te
 
 def _wald_test(model: FittedModel, term: SmoothTerm) -> TermTest:
     """A Wald test of the term's values, at a rank that need not be whole."""
-    scores, df_resid = _principal_scores(model, term), model.test_df
+    scores, contrasts = _principal_scores(model, term)
     # A term keeps the freedom of its null space, unless other terms have taken that and left nothing to test.
     # One that its shape holds flat has no freedom either, but is tested.
     if not len(scores) or model.edf(term) < _EMPTY and not term.has_shape:
         return UNTESTABLE
     rank = min(max(float(model.fit.edf1[term.columns].sum()), 1), len(scores))
+    df_resid = joint_df(model, term.columns, contrasts[: round(rank)])
     if df_resid and model.fit.sandwich and model.fit.sandwich.clusters:
         # Hotelling's correction, for a covariance that is itself estimated from few clusters.
         if (spare := df_resid + 1 - rank) < 1:
@@ -69,7 +71,7 @@ def _wald_test(model: FittedModel, term: SmoothTerm) -> TermTest:
     whole = math.floor(rank + _ROUNDING)
     part, statistic = rank - whole, float(scores[:whole] @ scores[:whole])
     if part < _ROUNDING:
-        return chisq_test(statistic, whole, df_resid)
+        return term_test(statistic, whole, chisq_test(statistic, whole, df_resid).p_value, model.test_df)
 
     statistic += part * scores[whole] ** 2
     cross = math.sqrt(2 * part * (1 - part)) * scores[whole - 1] * scores[whole]
@@ -80,11 +82,11 @@ def _wald_test(model: FittedModel, term: SmoothTerm) -> TermTest:
     p_value = (
         weighted_chisq_sf(statistic + cross, weights, df) + weighted_chisq_sf(statistic - cross, weights, df)
     ) / 2
-    return term_test(statistic + cross, rank, p_value, df_resid)
+    return term_test(statistic + cross, rank, p_value, model.test_df)
 
 
-def _principal_scores(model: FittedModel, term: Term) -> Array:
-    """The z-scores of the principal components of the term's weighted values, the most variable first."""
+def _principal_scores(model: FittedModel, term: Term) -> tuple[Array, Array]:
+    """The z-scores and loadings of the principal components of its weighted values, most variable first."""
     fit = model.fit
     factor = fit.information.root(term.columns)
     components, deviations, _ = np.linalg.svd(factor @ fit.covariance.root(term.columns), full_matrices=False)
@@ -92,7 +94,7 @@ def _principal_scores(model: FittedModel, term: Term) -> Array:
     kept &= deviations > _NEGLIGIBLE * min(deviations[kept].max(initial=0), math.sqrt(_INFLATED * fit.scale))
     loadings = loadings[kept]
     signs = np.copysign(1, loadings[:, 0])  # as mgcv signs them
-    return signs * (loadings @ fit.coefficients[term.columns]) / deviations[kept]
+    return signs * (loadings @ fit.coefficients[term.columns]) / deviations[kept], loadings
 
 
 def _is_confounded(model: FittedModel, term: Term, deviations: Array, loadings: Array) -> Array:

@@ -4,6 +4,10 @@ Wood (2013), "A simple test for random effects in regression models", Biometrika
 effects o count as random, and all else as fixed. With ``C = [(H + S)₁₁ + H₁ₒ Sₒ⁻¹ Hₒ₁]⁻¹`` and
 ``V = (H + S)⁻¹``, the statistic of a term t is ``βₜ' Cₜₜ⁻¹ βₜ / φ``. Under the null it is a sum of χ²₁
 variables, weighted by the eigenvalues of ``Cₜₜ⁻¹ [V (H + Sₒ) V]ₜₜ``.
+
+Any C gives a valid test, but that one stresses the directions that t shares with o. If t is nested in o,
+those say nothing of t. So where t has groups, the effects of other groups stay out of o in C, which
+integrates them out.
 """
 
 from __future__ import annotations
@@ -17,6 +21,7 @@ import numpy as np
 from gamlab.arrays import Array
 from gamlab.fitting.coordinates import Coordinates, penalized_gram
 from gamlab.fitting.fitted import FittedModel
+from gamlab.inference.few_groups import pooled_df
 from gamlab.inference.large_forms import deflated_sf, probed_sf
 from gamlab.inference.robust import excess_covariance
 from gamlab.inference.wald import UNTESTABLE, TermTest, term_test, whole_df
@@ -38,7 +43,8 @@ Operator = Callable[[Array], Array]
 class VarianceTests:
     """The tests of one model, which share some products. All is in orthogonalized coefficients."""
 
-    def __init__(self, model: FittedModel) -> None:
+    def __init__(self, model: FittedModel, estimated: FittedModel | None = None) -> None:
+        """`estimated` is the original fit, if `model` has other smoothing parameters."""
         design, fit = model.design, model.fit
         self._model, self._coefficients = model, design.orthogonalized(fit.coefficients)
         self._inverse = fit.inverse_hessian(design)
@@ -48,16 +54,18 @@ class VarianceTests:
             term: fit.smoothing.penalty_of(design, term) for term in design.smooth if term.effect_names
         }
         self._df = whole_df(model.test_df)
+        self._estimated = estimated or model
 
     def of(self, term: SmoothTerm) -> TermTest:
-        tests = VarianceTests(_uncorrelated(self._model, term)) if term.angles else self
+        tests = VarianceTests(_uncorrelated(self._model, term), self._model) if term.angles else self
         return tests._test(term)
 
     def _test(self, term: SmoothTerm) -> TermTest:
         fit, own = self._model.fit, self._coefficients[term.columns]
         precisions = np.zeros(len(self._coefficients))
         for other, penalty in self._random.items():
-            precisions[other.columns] = penalty.diagonal() * (other is not term)
+            if other is not term and _groups(term) in (None, _groups(other)):
+                precisions[other.columns] = penalty.diagonal()
         if not fit.structure.factors:
             return self._exact(
                 term, conditional_root(self._inverse, fit.information, precisions, term.columns)
@@ -86,8 +94,17 @@ class VarianceTests:
         if not len(weights := weights[weights > floor]):
             return UNTESTABLE  # unpenalized terms span it
         statistic = float(np.square(root @ self._coefficients[term.columns]).sum()) / self._model.fit.scale
-        p_value = weighted_chisq_sf(statistic, weights, self._df)
+        p_value = weighted_chisq_sf(statistic, weights, self._denominator_df(term, root, weights.sum()))
         return term_test(statistic, len(weights), p_value, self._model.test_df)
+
+    def _denominator_df(self, term: SmoothTerm, root: Array, total: float) -> int | None:
+        """Fewer than the residual ones, if the null variance is mostly that of other random effects."""
+        others = any(other.is_random for other in self._model.design.smooth if other is not term)
+        if not others or self._model.design.size * len(root) > _MOST_JOINED:
+            return self._df
+        return whole_df(
+            pooled_df(self._estimated, self._inverse @ self._embedded(term, root.T), total, [term])
+        )
 
     def _null(self, term: SmoothTerm, vectors: Array) -> Array:
         """The product with ``[V (H + Sₒ) V]ₜₜ``."""
@@ -153,6 +170,11 @@ class VarianceTests:
     def _in_batches(self, operator: Operator, vectors: Array) -> Array:
         batches = -(-vectors.shape[1] * len(self._coefficients) // (4 * TERM_ENTRIES))
         return np.hstack(list(map(operator, np.array_split(vectors, max(batches, 1), axis=1))))
+
+
+def _groups(term: SmoothTerm) -> frozenset[str] | None:
+    grouping = term.component.grouping
+    return frozenset(grouping.variables) if grouping and term.is_random else None
 
 
 def _uncorrelated(model: FittedModel, term: SmoothTerm) -> FittedModel:

@@ -11,6 +11,7 @@ from scipy import special
 from gamlab.arrays import Array
 from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
+from gamlab.inference.few_groups import joint_df
 from gamlab.inference.robust import is_degenerate
 from gamlab.inference.weighted_chisq import weighted_chisq_sf
 from gamlab.linalg import Covariance
@@ -70,7 +71,9 @@ def joint_test(model: FittedModel, columns: Array) -> TermTest:
         model.fit.coefficients[columns],
         model.fit.covariance.marginal(columns).precision()[0],
     )
-    return chisq_test(float(estimates @ (precision @ estimates)), len(columns), model.test_df)
+    statistic = float(estimates @ (precision @ estimates))
+    p_value = chisq_test(statistic, len(columns), joint_df(model, columns)).p_value
+    return term_test(statistic, len(columns), p_value, model.test_df)
 
 
 def covariance_of(model: FittedModel, unconditional: bool) -> Covariance:

@@ -15,6 +15,7 @@ from gamlab.families.base import Family
 from gamlab.families.survival.cox import expected_events
 from gamlab.fitting.fitted import FittedModel, Outcome
 from gamlab.inference import statistics
+from gamlab.inference.few_groups import coefficient_df
 from gamlab.inference.reference import critical_value, two_sided_p
 from gamlab.inference.scaling import standardized_coefficients
 from gamlab.inference.wald import covariance_of
@@ -114,8 +115,8 @@ class BaseResults:
 
     @property
     def pvalues(self) -> pd.Series:
-        """The two-sided p-values of `tvalues`."""
-        return two_sided_p(self.tvalues, self.fitted.test_df)
+        """The two-sided p-values of `tvalues`, on Satterthwaite's df beside random effects."""
+        return two_sided_p(self.tvalues, coefficient_df(self.fitted))
 
     def conf_int(self, alpha: float = 0.05, *, unconditional: bool = False) -> pd.DataFrame:
         """Intervals for the coefficients.
@@ -133,7 +134,7 @@ class BaseResults:
             The lower limits in column 0 and the upper in column 1, as in statsmodels.
         """
         errors = np.sqrt(covariance_of(self.fitted, unconditional).diagonal())
-        params, reach = self.params, critical_value(alpha, self.fitted.test_df) * errors
+        params, reach = self.params, critical_value(alpha, coefficient_df(self.fitted)) * errors
         return pd.DataFrame({0: params - reach, 1: params + reach})
 
     def cov_params(self, *, unconditional: bool = False) -> pd.DataFrame:

@@ -221,7 +221,7 @@ class Checks(BaseResults):
         statsmodels.stats.contrast.ContrastResults
             With `statistic` and `pvalue`.
         """
-        return hypotheses.wald_test(self.fitted, r_matrix, unconditional, self.fitted.test_df)
+        return hypotheses.wald_test(self.fitted, r_matrix, unconditional)
 
     def bootstrap(
         self, reps: int = 1000, seed: Any = None, *, cluster: Any = None, reselect: bool = True

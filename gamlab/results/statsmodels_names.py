@@ -106,9 +106,7 @@ class StatsmodelsNames(Checks, Margins, Predictions, SerialResults):
 
     def f_test(self, r_matrix: Any, *, unconditional: bool = False) -> Any:
         """The same as `wald_test`, as an F test even where the scale is known."""
-        return hypotheses.wald_test(
-            self.fitted, r_matrix, unconditional, self.fitted.test_df or self.df_resid
-        )
+        return hypotheses.wald_test(self.fitted, r_matrix, unconditional, as_f=True)
 
     def wald_test_terms(self, *, scalar: bool = True) -> Any:
         """The tests of `anova`, and of the intercept, in statsmodels' table. They are always `scalar`.

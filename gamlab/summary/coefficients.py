@@ -10,6 +10,7 @@ import pandas as pd
 from gamlab.arguments import check_alpha
 from gamlab.errors import GamlabError
 from gamlab.fitting.fitted import FittedModel
+from gamlab.inference.few_groups import coefficient_df
 from gamlab.inference.reference import critical_value
 
 
@@ -49,7 +50,7 @@ def coefficient_table(model: FittedModel, presentation: Presentation) -> pd.Data
     fit, size = model.fit, model.design.parametric_size
     estimates = np.where(fit.aliased, np.nan, fit.coefficients)[:size]
     errors = np.where(fit.aliased, np.nan, np.sqrt(fit.covariance.diagonal()))[:size]
-    reach = critical_value(presentation.alpha, model.test_df) * errors
+    reach = critical_value(presentation.alpha, coefficient_df(model, size)) * errors
     values = np.array([estimates, estimates - reach, estimates + reach])
     with np.errstate(over="ignore"):
         estimates, lower, upper = np.exp(values) if presentation.exponentiate else values

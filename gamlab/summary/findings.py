@@ -10,6 +10,7 @@ from gamlab.arrays import Array
 from gamlab.diagnostics.concurvity import worst_concurvity
 from gamlab.diagnostics.vif import Inflation, variance_inflation
 from gamlab.fitting.fitted import FittedModel
+from gamlab.inference.few_groups import coefficient_df
 from gamlab.inference.reference import two_sided_p
 from gamlab.inference.smooth_tests import smooth_tests
 from gamlab.terms.base import Term
@@ -40,7 +41,8 @@ def _parametric(model: FittedModel, inflation: dict[Term, Inflation]) -> Array:
     factors = np.full(size, np.nan)
     for term, own in inflation.items():
         factors[term.columns] = own.gvif
-    table = np.column_stack([estimates, errors, statistics, two_sided_p(statistics, model.test_df), factors])
+    p_values = two_sided_p(statistics, coefficient_df(model, size))
+    table = np.column_stack([estimates, errors, statistics, p_values, factors])
     table[fit.aliased[:size]] = np.nan
     return table
 

@@ -8,8 +8,13 @@ from typing import NamedTuple
 
 from gamlab.fitting.fitted import FittedModel
 from gamlab.inference import random_effects
+from gamlab.inference.few_groups import coefficient_df, group_variances
+from gamlab.messages import listing
 from gamlab.summary.numbers import fixed, significant
 from gamlab.summary.table import Row, Table
+
+#: Below this many degrees of freedom, t differs enough from the normal to need explaining.
+_FEW_DF = 30
 
 
 class Effect(NamedTuple):
@@ -56,7 +61,20 @@ def table(model: FittedModel) -> Table:
     )
 
 
+def _few_groups(model: FittedModel) -> Iterator[str]:
+    design, few = model.design, min(_FEW_DF, (model.test_df or math.inf) / 2)
+    if not group_variances(model):
+        return
+    df = coefficient_df(model, design.parametric_size)
+    intercepts = {design.intercept(k) for k in range(design.n_predictors)}
+    if found := [
+        f"{own:.1f} for {design.names[j]}" for j, own in enumerate(df) if own < few and j not in intercepts
+    ]:
+        yield f"Tests that rest on few groups use t with few degrees of freedom: {listing(found, show=str)}."
+
+
 def notes(model: FittedModel) -> Iterator[str]:
+    yield from _few_groups(model)
     for term in random_effects.effect_terms(model):
         lost, width = random_effects.lost_directions(model, term), term.component.width
         if lost == width:

@@ -53,7 +53,7 @@ def allow_for_choice(
         roots.append(_distance(surrogate, index, outer(posterior.mean + profile.mean_change)))
         whole = (columns.start <= source) & (source < columns.stop)
         bends = whole & coordinates.penalties.is_penalized
-        tests[index] = AdaptiveTests(score_test(posterior, bends), score_test(posterior, whole))
+        tests[index] = AdaptiveTests(score_test(posterior, bends)[0], score_test(posterior, whole)[0])
     return design.reported(np.hstack(roots)), tests
 
 

@@ -30,11 +30,12 @@ def score_test(
     tested: Array,
     allowed: Array | None = None,
     excess: Callable[[Array], Array] | None = None,
-) -> QuadraticForm:
+) -> tuple[QuadraticForm, Array]:
     """Test the marked dense coefficients, with the other penalized terms as random effects.
 
     The columns of `allowed` are values that the tested coefficients may take under the null. For contrasts
     of the estimates, `excess` gives what a robust covariance adds to theirs, at unit scale.
+    The statistic comes with the rows that make its weighted scores of the posterior's moments.
     """
     information, penalty, forms, root = _given_others(posterior, tested)
     if allowed is not None:
@@ -53,7 +54,7 @@ def score_test(
         relative = squares / (posterior.scale * np.maximum(covariance.diagonal(), _ROUNDING))
         shares[is_penalized] = _likeliest(shares[is_penalized], relative[is_penalized])
     weights = np.linalg.eigvalsh(covariance * np.sqrt(np.outer(shares, shares))) if excess else shares
-    return QuadraticForm(float(shares @ squares), weights[weights > 0])
+    return QuadraticForm(float(shares @ squares), weights[weights > 0]), forms * np.sqrt(shares)[:, None]
 
 
 def _given_others(posterior: Posterior, tested: Array) -> tuple[Array, Array, Array, Array]:
