@@ -18,7 +18,7 @@ from gamlab.effects.axes import Points, column_name
 from gamlab.effects.cut_points import cut_point_slopes
 from gamlab.effects.derivatives import offset_derivative, term_derivatives
 from gamlab.effects.means import mean_bends, means_at
-from gamlab.effects.unshrinking import Unshrinking
+from gamlab.effects.unshrinking import Node, Unshrinking
 from gamlab.errors import DataError
 from gamlab.families.base import Family
 from gamlab.fitting.fitted import FittedModel
@@ -49,19 +49,36 @@ class GroupSums:
     def means(self, points: Points) -> list[LinearEstimate]:
         """The sums of each of the family's means μ(η), with the rows moved to the points."""
         parts, eta, _ = self._at(points)
-        gradients = (self._gradient(parts, slope) for slope in means_at(self.model.fit.family, eta)[1])
-        return self._estimates(lambda family: means_at(family, eta)[0], gradients)
+        return self._integrated(parts, [], lambda node: self._means(parts, eta + node.shift))
 
     def slopes(self, points: Points, axis: str) -> list[LinearEstimate]:
         """The same of their slopes μ'(η) η' along an axis, whose gradient is μ'(η) X' + μ''(η) η' X."""
         model, (parts, eta, frame) = self.model, self._at(points)
         rates = term_derivatives(model, self.terms, frame, axis)
         change = _added(rates, offset_derivative(model.variables, frame, axis))
-        if self.unshrinking:
-            change += self.unshrinking.of_slopes(parts, rates, len(frame))
-        pairs = zip(
-            means_at(model.fit.family, eta)[1], mean_bends(model.fit.family, eta, change), strict=True
+        return self._integrated(
+            parts, rates, lambda node: self._slopes(parts, rates, eta + node.shift, change + node.slope)
         )
+
+    def _integrated(
+        self, parts: Sequence[TermRows], rates: Sequence[TermRows], at: Callable[[Node], list[LinearEstimate]]
+    ) -> list[LinearEstimate]:
+        """Some sums, averaged over the random effects' posterior where their modes would mislead."""
+        if not self.unshrinking:
+            return at(Node())
+        nodes = self.unshrinking.nodes(parts, rates, len(self.frame))
+        weighted = ([one * np.full(self.count, node.weight) for one in at(node)] for node in nodes)
+        return [reduce(add, own) for own in zip(*weighted, strict=True)]
+
+    def _means(self, parts: Sequence[TermRows], eta: Array) -> list[LinearEstimate]:
+        gradients = (self._gradient(parts, slope) for slope in means_at(self.model.fit.family, eta)[1])
+        return self._estimates(lambda family: means_at(family, eta)[0], gradients)
+
+    def _slopes(
+        self, parts: Sequence[TermRows], rates: Sequence[TermRows], eta: Array, change: Array
+    ) -> list[LinearEstimate]:
+        family = self.model.fit.family
+        pairs = zip(means_at(family, eta)[1], mean_bends(family, eta, change), strict=True)
         gradients = (self._gradient(rates, slope) + self._gradient(parts, bend) for slope, bend in pairs)
         return self._estimates(lambda family: (means_at(family, eta)[1] * change).sum(axis=1), gradients)
 
@@ -96,8 +113,6 @@ class GroupSums:
             for term in self.terms
         ]
         offset = np.zeros((model.design.n_predictors, len(frame))) if frame.offset is None else frame.offset
-        if self.unshrinking:
-            offset = offset + self.unshrinking.of_predictors(parts, len(frame))
         return parts, _added(parts, offset), frame
 
     def _gradient(self, parts: Iterable[TermRows], slopes: Array) -> Any:

@@ -1,10 +1,9 @@
 """What an average of means needs beyond the modes of the random effects.
 
-Under a log link, a mean at shrunken effects is too low by their remaining variance, and by the skewness of
-their posterior. Let h be the variance of a row's random effects given the other coefficients. To second
-order (Tierney and Kadane 1986), the posterior mean of exp(η) is ``exp(η) (1 + g)``, with the gain
-``g = x'δ + h / 2`` and ``δ = -V Σ x h l‴ / 2``. A negative gain counts as exp(g), which keeps means positive.
-For Poisson counts the gains cancel on average, so those need none.
+A mean at shrunken effects leaves out their remaining variance, and the skewness of their posterior. Let h be
+the variance of a row's random effects given the other coefficients. To second order (Tierney and Kadane
+1986), its predictor has the variance h, and a mean that lies x'δ above the mode, for ``δ = -V Σ x h l‴ / 2``.
+Under a canonical link the two cancel on average, so it needs neither.
 """
 
 from __future__ import annotations
@@ -12,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +23,17 @@ from gamlab.limits import TERM_ENTRIES
 from gamlab.linalg import Covariance
 from gamlab.prediction.evaluation import TermRows, summed
 from gamlab.terms.base import Term
+
+#: The points and weights of Gauss and Hermite's rule for a standard normal variable.
+_HERMITE = ((-(3**0.5), 1 / 6), (0.0, 2 / 3), (3**0.5, 1 / 6))
+
+
+class Node(NamedTuple):
+    """A point of a quadrature rule: its `shift` of the predictors, of shape (K, n), and its `slope`."""
+
+    weight: float = 1.0
+    shift: Array | float = 0.0
+    slope: Array | float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,23 +51,22 @@ class Unshrinking:
             return None
         return cls(model.without_rows(), posterior_shift(model), _spread(model))
 
-    def of_predictors(self, parts: Sequence[TermRows], size: int) -> Array:
-        """What the predictors gain, of shape (K, n)."""
-        gains = self._gains(parts, size)
-        return gains.clip(None, 0) + np.log1p(gains.clip(0))
-
-    def of_slopes(self, parts: Sequence[TermRows], rates: Sequence[TermRows], size: int) -> Array:
-        """The derivative of that, given the derivatives `rates` of the terms."""
-        gains = self._shifts(rates, size)
+    def nodes(self, parts: Sequence[TermRows], rates: Sequence[TermRows], size: int) -> list[Node]:
+        """The rule for the posterior mean, given the terms at some rows and any derivatives `rates`."""
+        shift, shift_slope = self._shifts(parts, size), self._shifts(rates, size)
         rows, moves = (_random_rows(self.model, one, size) for one in (parts, rates))
+        h, h_slope = np.zeros((2, *shift.shape))
+        h[0] = self.spread.variances(rows)
         if moves.nnz:
-            gains[0] += (self.spread.variances(rows + moves) - self.spread.variances(rows - moves)) / 4
-        return gains / (1 + self._gains(parts, size).clip(0))
-
-    def _gains(self, parts: Sequence[TermRows], size: int) -> Array:
-        gains = self._shifts(parts, size)
-        gains[0] += self.spread.variances(_random_rows(self.model, parts, size)) / 2
-        return gains
+            h_slope[0] = (self.spread.variances(rows + moves) - self.spread.variances(rows - moves)) / 2
+        if self.model.fit.family.effect_links[0].is_log:
+            # The mean grows by 1 + g. exp(g) would run wild for a group that says little of its effect.
+            gain = shift + h / 2
+            rise = gain.clip(0)
+            return [Node(1, gain - rise + np.log1p(rise), (shift_slope + h_slope / 2) / (1 + rise))]
+        error = np.sqrt(h)
+        error_slope = h_slope / np.where(h > 0, 2 * error, np.inf)
+        return [Node(weight, shift + z * error, shift_slope + z * error_slope) for z, weight in _HERMITE]
 
     def _shifts(self, parts: Sequence[TermRows], size: int) -> Array:
         shifts = np.zeros((self.model.design.n_predictors, size))
@@ -67,11 +76,14 @@ class Unshrinking:
 
 
 def _random_terms(model: FittedModel) -> list[Term]:
-    """The random terms of a mean's logarithm, if the family needs the correction."""
+    """The random terms of the first predictor, if the family needs the correction."""
     fit, family = model.fit, model.fit.family
-    if family.effect_links[0].name != "log" or family.is_survival or family.fits_quantiles or fit.serial:
+    if family.is_survival or family.fits_quantiles or fit.serial or not fit.converged:
         return []
-    if family.n_predictors == 1 and family.is_canonical or not fit.converged:
+    link, is_canonical = family.effect_links[0], family.n_predictors == 1 and family.is_canonical
+    # The correction must keep the means in their range. Under the logit, even `betar` has next to no bias.
+    is_safe = 1 in link.asymptotes or link.is_log and 1 not in family.mean_bounds
+    if is_canonical or link.is_logit or not is_safe:
         return []
     return [
         term for term in model.design.smooth if term.is_random and term.penalties and 0 in term.predictors

@@ -23,6 +23,8 @@ class Link(ABC):
     name: str
     #: The ends of the means' range that no finite predictor reaches.
     asymptotes: tuple[float, ...] = (0.0, 1.0)
+    #: Whether the predictor is the logarithm of the mean, or of its odds.
+    is_log = is_logit = False
 
     @abstractmethod
     def link(self, mu: Array) -> Array:
@@ -71,6 +73,7 @@ class Identity(Link):
 
 class Log(Link):
     name = "log"
+    is_log = True
     asymptotes = (0.0,)
 
     def link(self, mu: Array) -> Array:
@@ -112,6 +115,7 @@ class Power(Link):
 
 class Logit(Link):
     name = "logit"
+    is_logit = True
 
     def link(self, mu: Array) -> Array:
         return np.log(mu / (1 - mu))

@@ -125,7 +125,7 @@ def contrast_df(model: FittedModel, rows: Array) -> Any:
     """The df of each row's t statistic, or the model's `test_df` if they do not differ."""
     if not group_variances(model):
         return model.test_df
-    is_dense = ~rows[:, model.fit.structure.sparse].any(axis=1)
+    is_dense = np.count_nonzero(rows[:, model.fit.structure.sparse], axis=1) == 0
     return _separate_df(model, rows[is_dense] @ model.fit.unwidened.dense_root, is_dense)
 
 

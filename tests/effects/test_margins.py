@@ -217,7 +217,7 @@ def test_trials_weight_the_rows_when_asked(data):
 
 
 def test_random_effects_count_unless_excluded(data):
-    model = gamlab.gam("size ~ x + s(site, bs='re')", data, "Gamma(link=log)")
+    model = gamlab.gam("size ~ x + s(site, bs='re')", data, "quasipoisson")
     assert list(model.avg_slopes().variable) == ["x"]
     for exclude in (None, "s(site)"):
         expected = model.predict(exclude=exclude).groupby(data.site).mean()
