@@ -383,8 +383,8 @@ class Family(Saved, ABC):
         """
         return None
 
-    def at_residuals(self, outcomes: Partitions[Any]) -> Self:
-        """With several responses, the family whose covariance Σ is that of these residuals."""
+    def at_residuals(self, outcomes: Partitions[Any], stretch: Array | None = None) -> Self:
+        """With several responses, the family whose Σ is that of these residuals, times any `stretch`."""
         raise NotImplementedError
 
     @property

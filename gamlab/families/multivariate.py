@@ -44,7 +44,7 @@ class MultivariateNormal(Family):
     """Normal responses with a formula each, and one covariance Σ for all rows. mgcv's ``mvn``.
 
     The log density is −(y − μ)ᵀ Σ⁻¹ (y − μ) / 2 − log|2π Σ| / 2. As in mgcv, Σ is its maximum likelihood
-    estimate, which is the covariance of the residuals.
+    estimate, which is the covariance of the residuals. Beside random effects it is REML's.
 
     Parameters
     ----------
@@ -176,8 +176,9 @@ class MultivariateNormal(Family):
             )
         return replace(self, entries=tuple(covariance.ravel().tolist()))
 
-    def at_residuals(self, outcomes: Partitions[Any]) -> Self:
-        return self._at(_covariance(outcomes))
+    def at_residuals(self, outcomes: Partitions[Any], stretch: Array | None = None) -> Self:
+        covariance = _covariance(outcomes)
+        return self._at(covariance if stretch is None else stretch @ covariance @ stretch.T)
 
     def start(self, observed: Observations) -> Array:
         return _columns(observed)

@@ -14,6 +14,7 @@ from gamlab.design.design import Design
 from gamlab.errors import ConvergenceWarning, DataError, GamlabError, SeparationWarning, warn
 from gamlab.families.base import Family
 from gamlab.fitting.fitted import Estimates, FittedModel, RowCounts
+from gamlab.fitting.mixed_responses import MixedResponsesFit, has_mixed_responses
 from gamlab.fitting.penalized import PenalizedFit
 from gamlab.fitting.quantiles.fit import fit_quantiles, for_quantiles
 from gamlab.fitting.search.control import CAUSES
@@ -136,6 +137,7 @@ def _fit_likelihood(
 
             return backfit(training, design, builder, family, settings, progress), {}
         kind = SerialFit if settings.series else PenalizedFit
+        kind = MixedResponsesFit if has_mixed_responses(design, family) else kind
         fitter = kind(design, builder, family, response, settings, progress)
         estimates, objective = fitter.estimates(fitter.search()), fitter.problem.objective
         # Concurvity would otherwise take a rough cross-product, or evaluate the bases again.

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
-from scipy import linalg, stats
+from scipy import linalg, optimize, stats
 
 import gamlab
 from tests.data.dask_cases import split
@@ -151,3 +151,29 @@ def test_what_needs_one_response_is_refused(model):
     for ask in (model.predict_quantiles, model.get_influence, lambda: model.resid_quantile):
         with pytest.raises(gamlab.GamlabError, match="mvn"):
             ask()
+
+
+@pytest.mark.parametrize(("groups", "each"), [(40, 2), (200, 3)])
+def test_beside_random_effects_the_covariance_is_that_of_reml(groups, each):
+    rng, data = np.random.default_rng(1), simulated(groups * each)
+    data["id"] = np.repeat(np.arange(groups), each)
+    data[["a", "b"]] += rng.normal(0, [1.5, 3], (groups, 2))[data.id]
+    model = gamlab.gam(["a ~ 1 + (1 | id)", "b ~ 1 + (1 | id)"], data, "mvn")
+    means = data.groupby("id")[["a", "b"]].transform("mean")
+    within, between = (
+        one.T @ one for one in ((data[["a", "b"]] - means).to_numpy(), (means - means.mean()).to_numpy())
+    )
+
+    def covariances(x):
+        root = np.array([[x[0], 0], [x[1], x[2]]])
+        return root @ root.T, root @ root.T + each * np.diag(x[3:] ** 2)
+
+    def criterion(x):  # A balanced design splits into two Wishart likelihoods.
+        strata = zip(covariances(x), (within, between), (groups * (each - 1), groups - 1), strict=True)
+        return sum(df * np.linalg.slogdet(v)[1] + np.linalg.solve(v, s).trace() for v, s, df in strata)
+
+    errors, totals = covariances(optimize.minimize(criterion, np.ones(5)).x)
+    assert model.converged
+    assert_allclose(model.family.covariance, errors, rtol=2e-3)
+    assert_allclose(model.bse[:2], np.sqrt(totals.diagonal() / len(data)), rtol=2e-3)
+    assert_allclose(model.bootstrap(30, seed=0).bse[:2], model.bse[:2], rtol=0.4)
