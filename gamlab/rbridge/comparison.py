@@ -11,8 +11,11 @@ import pandas as pd
 
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame, one_frame
+from gamlab.data.rows import WEIGHTS
 from gamlab.fitting.fitted import FittedModel
+from gamlab.fitting.mixed_responses import has_mixed_responses
 from gamlab.inference import statistics
+from gamlab.inference.few_groups import group_variances
 from gamlab.prediction.predictors import linear_predictors
 from gamlab.rbridge.calls import caveats, remarks
 from gamlab.rbridge.series import in_series_order
@@ -101,6 +104,15 @@ def _notes(model: FittedModel, r_fit: RFit, gap: float) -> Iterator[str]:
     yield from (known := caveats(model))
     fit, theirs = model.fit, r_fit.results.get("criterion", np.empty(0))
     yield from remarks(model)
+    if WEIGHTS in model.variables and fit.family.mgcv_likelihood_copies_rows:
+        yield "mgcv's log likelihood and AIC count the weights as copies of rows, and gamlab's as precisions."
+    if group_variances(model):
+        yield (
+            "Beside random effects, gamlab's p-values take Satterthwaite's degrees of freedom, and its test "
+            "of an effect integrates out those of other groups."
+        )
+    if has_mixed_responses(model.design, fit.family):
+        yield "Beside random effects, gamlab estimates the covariance of mvn by REML, so the fits differ."
     if model.settings.robust:
         yield "So gamlab's figures here are the model's own too."
     if fit.serial:

@@ -46,6 +46,8 @@ class Margins(BaseResults):
     ) -> pd.DataFrame:
         """Average the predicted means, as the rows are or with some columns set for all of them.
 
+        Under a link for which shrunken random effects would bias the average, it allows for their spread.
+
         Parameters
         ----------
         variable : str or list of str, optional

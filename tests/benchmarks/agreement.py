@@ -20,7 +20,9 @@ from unittest.mock import patch
 import numpy as np
 from scipy.linalg import svdvals
 
+from gamlab.fitting.mixed_responses import has_mixed_responses
 from gamlab.inference import smooth_tests
+from gamlab.inference.few_groups import group_variances
 from tests.mgcv.live import Case, fit_in_mgcv, with_mvn_constants
 from tests.mgcv.simulation import CENSORED, SHAPES, reshaped, simulate
 from tests.paths import PATHS, criterion_gap, differences, figures, fit_by, impossibilities
@@ -170,6 +172,14 @@ def cause(case, model, want, found, gap):
         found.remove("aic")
         if not found:
             return "log likelihood of inverse.gaussian under GCV"
+    if "aic" in found and "weights" in case.options and model.family.mgcv_likelihood_copies_rows:
+        found.remove("aic")
+        if not found:
+            return "log likelihood with weights as precisions"
+    if found == {"p-value"} and group_variances(model):
+        return "tests that count the groups"
+    if has_mixed_responses(model.fitted.design, model.family):
+        return "covariance of mvn by REML"
     if "p-value" in found and leaves_out_components(model):
         found.remove("p-value")
         if not found:

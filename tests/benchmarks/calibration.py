@@ -144,6 +144,21 @@ def averages(rng):
     yield (design, "`slopes`"), of_table(1 / (x.mean() + 0.2), model.slopes("x"))
 
 
+def shrunken_averages(rng):
+    """The mean of a population of small groups that differ widely."""
+    data, codes = subjects(rng, 200, 3)
+    mu = np.exp(data["t"] + rng.normal(size=200)[codes])
+    for family, y in {
+        "Gamma(link=log)": rng.gamma(1.5, mu / 1.5),
+        "nb": rng.negative_binomial(1.5, 1.5 / (1.5 + mu)),
+    }.items():
+        table = gamlab.gam("y ~ t + (1 | id)", data.assign(y=y), family).avg_predictions()
+        yield (
+            (f"200 groups of 3 rows, `{family}`", "`avg_predictions`"),
+            of_table(np.exp(data["t"] + 0.5).mean(), table),
+        )
+
+
 def partly_linear(rng, curve):
     t = rng.random(300)
     x = 2 * t**2 + rng.normal(scale=0.57, size=300) - 1
@@ -273,6 +288,23 @@ def term_tests(name, rng):
         yield (f"Summary, {name}", f"`{term}`"), (p_values[term], np.nan)
 
 
+def few_groups(name, rng):
+    (family, size, mean, draw), (data, codes) = FAMILIES[name], subjects(rng, 10)
+    data = data.assign(z=rng.random(10)[codes], y=draw(rng, mean(size * rng.normal(0, 1.5, 10)[codes])))
+    for term, label in {"arm": "arm", "s(z, k=5)": "s(z)"}.items():
+        p_value = gamlab.gam(f"y ~ {term} + (1 | id)", data, family).anova()["p_value"][label]
+        yield (f"Summary, {name}", f"`{label}` between 10 groups"), (p_value, np.nan)
+
+
+def nested_groups(rng):
+    data, codes = subjects(rng, 30, 4)
+    data["site"] = codes // 3
+    for term, other in {"(1|id)": codes // 3, "(1|site)": codes}.items():
+        y = rng.normal(rng.normal(0, 2, 30)[other])
+        p_value = gamlab.gam("y ~ t + (1 | site) + (1 | id)", data.assign(y=y)).anova()["p_value"][term]
+        yield ("Summary, Gaussian", f"`{term}`, with 3 ids in each of 10 sites"), (p_value, np.nan)
+
+
 def comparisons(name, curve, smaller, larger, rng):
     data, family = null_data(rng, name, curve)
     first = gamlab.gam(f"y ~ {smaller}", data, family)
@@ -329,13 +361,15 @@ PARTS = {
         (600, partial(comparisons, "Gaussian", WAVE, "s(x) + s(z)", ["te(x, z)", "s(x) + s(z) + ti(x, z)"])),
         # The null is false in this last one, which gives the power.
         (300, partial(comparisons, "Gaussian", CURVES["borderline"][2], "x", ["s(x, k=10)"])),
+        *((1000, partial(few_groups, name)) for name in ("Gaussian", "Poisson")),
+        (1000, nested_groups),
     ],
     "bootstrap": [
         (80, bootstrap_rows),
         (200, partial(bootstrap_groups, 20, False)),
         (50, partial(bootstrap_groups, 20, True)),
     ],
-    "averages": [(400, averages)],
+    "averages": [(400, averages), (300, shrunken_averages)],
 }
 
 
