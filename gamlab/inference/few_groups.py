@@ -43,20 +43,21 @@ class GroupVariances:
     slopes: list[_Slope]
     errors: Array
 
-    def inverse_df(self, moves: Array, variances: Array | float, tested: Collection[Term] = ()) -> Array:
-        """For each column u of `moves`, given its c'u. One figure for `variances` pools them, as their sum.
+    def shares(self, moves: Array, partners: Array, tested: Collection[Term] = ()) -> Array:
+        """``u' (∂S/∂ρ) u`` in a row for each parameter, and a column for each u and its partner.
 
         The null hypothesis does not involve the variances of the `tested` terms.
         """
-        gradient = np.zeros((len(self.errors), moves.shape[1]))
+        shares = np.zeros((len(self.errors) - 1, moves.shape[1]))
         for term, row, matrix in self.slopes:
             if term not in tested:
-                gradient[row] -= np.einsum("ij,ij->j", moves[term.columns], matrix @ moves[term.columns])
-        if not np.ndim(variances):
-            gradient = gradient.sum(axis=1, keepdims=True)
-        gradient /= np.where(np.greater(variances, 0), variances, np.inf)
-        gradient[-1] = 1
-        return row_squares(gradient.T @ self.errors) / 2
+                shares[row] += np.einsum("ij,ij->j", partners[term.columns], matrix @ moves[term.columns])
+        return shares
+
+    def inverse_df(self, shares: Array, variances: Array) -> Array:
+        """For each column of `shares`, given its c'u."""
+        slopes = -shares / np.where(variances > 0, variances, np.inf)
+        return row_squares(slopes.T @ self.errors[:-1] + self.errors[-1]) / 2
 
 
 _KNOWN: WeakKeyDictionary[Fit, GroupVariances | None] = WeakKeyDictionary()
@@ -104,11 +105,21 @@ def _bounded(model: FittedModel, inverse_df: Array) -> Array:
     return np.minimum(np.where(df < _NORMAL, df, np.inf), model.test_df or np.inf)
 
 
-def pooled_df(model: FittedModel, moves: Array, total: float, tested: Collection[Term] = ()) -> float | None:
-    """The denominator's df for a sum of squared contrasts whose mean is `total` φ, or None for χ²."""
+def pooled_df(
+    model: FittedModel,
+    moves: Array,
+    total: float,
+    tested: Collection[Term] = (),
+    partners: Array | None = None,
+) -> float | None:
+    """The denominator's df for a sum of squared contrasts whose mean is `total` φ, or None for χ².
+
+    With `partners`, it is a sum of products of two contrasts.
+    """
     if not (variances := group_variances(model)):
         return model.test_df
-    df = float(_bounded(model, variances.inverse_df(moves, total, tested))[0])
+    shares = variances.shares(moves, moves if partners is None else partners, tested)
+    df = float(_bounded(model, variances.inverse_df(shares.sum(axis=1)[:, None], np.array([total])))[0])
     return df if df < np.inf else None
 
 
@@ -142,5 +153,7 @@ def _separate_df(model: FittedModel, loadings: Array, is_dense: Array) -> Array:
     inverse_df, variances = np.zeros(len(is_dense)), group_variances(model)
     assert variances
     moves = model.fit.unwidened.dense_root @ loadings.T
-    inverse_df[is_dense] = variances.inverse_df(moves, row_squares(loadings) * model.fit.scale)
+    inverse_df[is_dense] = variances.inverse_df(
+        variances.shares(moves, moves), row_squares(loadings) * model.fit.scale
+    )
     return _bounded(model, inverse_df)

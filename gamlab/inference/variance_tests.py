@@ -21,7 +21,7 @@ import numpy as np
 from gamlab.arrays import Array
 from gamlab.fitting.coordinates import Coordinates, penalized_gram
 from gamlab.fitting.fitted import FittedModel
-from gamlab.inference.few_groups import pooled_df
+from gamlab.inference.few_groups import group_variances, pooled_df
 from gamlab.inference.large_forms import deflated_sf, probed_sf
 from gamlab.inference.robust import excess_covariance
 from gamlab.inference.wald import UNTESTABLE, TermTest, term_test, whole_df
@@ -36,6 +36,7 @@ _NEGLIGIBLE = 1e-11
 _ALWAYS_EXACT, _EXACT, _TINY = 100, 1000, 1e-12
 #: The most entries in the dense matrix that joins the other random effects to the fixed terms.
 _MOST_JOINED = 20 * TERM_ENTRIES
+_PROBES = 8
 
 Operator = Callable[[Array], Array]
 
@@ -53,7 +54,6 @@ class VarianceTests:
         self._random = {
             term: fit.smoothing.penalty_of(design, term) for term in design.smooth if term.effect_names
         }
-        self._df = whole_df(model.test_df)
         self._estimated = estimated or model
 
     def of(self, term: SmoothTerm) -> TermTest:
@@ -74,7 +74,11 @@ class VarianceTests:
         if term.size > _ALWAYS_EXACT and (cells := term.size // term.component.width) > 1:
             statistic = float(own @ precision(own[:, None])[:, 0]) / fit.scale
             estimates = (deflated_sf if term.sparse_penalty else probed_sf)(
-                statistic, lambda z: precision(self._null(term, z)), cells, term.size, self._df
+                statistic,
+                lambda z: precision(self._null(term, z)),
+                cells,
+                term.size,
+                self._denominator_df(term, precision),
             )
             p_value = next(estimates)
             if p_value < _TINY or term.size > _EXACT:
@@ -94,26 +98,43 @@ class VarianceTests:
         if not len(weights := weights[weights > floor]):
             return UNTESTABLE  # unpenalized terms span it
         statistic = float(np.square(root @ self._coefficients[term.columns]).sum()) / self._model.fit.scale
-        p_value = weighted_chisq_sf(statistic, weights, self._denominator_df(term, root, weights.sum()))
+        df = self._denominator_df(term, lambda z: root.T @ (root @ z), root)
+        p_value = weighted_chisq_sf(statistic, weights, df)
         return term_test(statistic, len(weights), p_value, self._model.test_df)
 
-    def _denominator_df(self, term: SmoothTerm, root: Array, total: float) -> int | None:
-        """Fewer than the residual ones, if the null variance is mostly that of other random effects."""
-        others = any(other.is_random for other in self._model.design.smooth if other is not term)
-        if not others or self._model.design.size * len(root) > _MOST_JOINED:
-            return self._df
-        return whole_df(
-            pooled_df(self._estimated, self._inverse @ self._embedded(term, root.T), total, [term])
-        )
+    def _denominator_df(self, term: SmoothTerm, precision: Operator, root: Array | None = None) -> int | None:
+        """Fewer than the residual ones, if the null variance is mostly that of other random effects.
+
+        It needs traces of products with ``Cₜₜ⁻¹``: exact ones from a small `root`, or else by random signs.
+        """
+        design = self._model.design
+        if not (
+            group_variances(self._estimated)
+            and any(one.is_random for one in design.smooth if one is not term)
+        ):
+            return whole_df(self._model.test_df)
+        if root is not None and design.size * len(root) <= _MOST_JOINED:
+            moves = partners = self._moves(term, root.T)
+        else:
+            signs = np.random.default_rng(0).choice([-1.0, 1.0], (term.size, _PROBES))
+            moves, partners = self._moves(term, signs), self._moves(term, precision(signs))
+        total = float(np.vdot(partners, self._null_variance(term, moves)))
+        return whole_df(pooled_df(self._estimated, moves, total, [term], partners))
+
+    def _moves(self, term: SmoothTerm, vectors: Array) -> Array:
+        return self._inverse @ self._embedded(term, vectors)
 
     def _null(self, term: SmoothTerm, vectors: Array) -> Array:
         """The product with ``[V (H + Sₒ) V]ₜₜ``."""
-        moves = self._inverse @ self._embedded(term, vectors)
+        return (self._inverse @ self._null_variance(term, self._moves(term, vectors)))[term.columns]
+
+    def _null_variance(self, term: SmoothTerm, moves: Array) -> Array:
+        """The product with ``H + Sₒ``."""
         product = self._model.fit.information @ moves
         for other, penalty in self._random.items():
             if other is not term:
                 product[other.columns] += penalty @ moves[other.columns]
-        return (self._inverse @ product)[term.columns]
+        return product
 
     def _precision(self, term: SmoothTerm, precisions: Array) -> Operator:
         """The product with ``Cₜₜ⁻¹``, which is the Schur complement of the fixed columns f in ``C⁻¹``."""

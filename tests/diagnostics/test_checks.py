@@ -79,11 +79,17 @@ def test_a_balanced_random_effect_gets_the_one_way_anova():
 )
 def test_many_levels_give_the_answers_of_dense_algebra(formula, family, monkeypatch):
     data = simulated(900, 240)
-    sparse = gamlab.gam(formula, data, family)
+    estimated = gamlab.gam(formula, data, family)
+    sparse = estimated.update(sp=list(estimated.sp))
     monkeypatch.setattr(sparsity, "MANY_LEVELS", 1000)
     monkeypatch.setattr(sparsity, "MANY_COEFFICIENTS", 1000)
     dense = gamlab.gam(formula, data, family, sp=list(sparse.sp))
     assert sparse.fitted.fit.covariance.own and not dense.fitted.fit.covariance.own
+    # Only estimated variances have Satterthwaite's degrees of freedom.
+    scores = [
+        np.log(one.anova().p_value.to_numpy()) for one in (estimated, gamlab.gam(formula, data, family))
+    ]
+    assert scores[0] == approx(scores[1], rel=0.02, abs=0.01)
     found, exact = sparse.summary().smooth, dense.summary().smooth
     assert found.pop("p_value").to_numpy() == approx(exact.pop("p_value").to_numpy(), rel=5e-3, abs=0)
     for name in ("edf", "ref_df"):

@@ -93,6 +93,15 @@ def test_the_outer_of_two_nested_effects_is_tested_against_the_inner():
     assert added == pytest.approx(exact.pvalue, rel=0.01)
 
 
+def test_so_is_one_with_thousands_of_levels():
+    data, rng = grouped(6000, 4)
+    data["y"] += 0.3 * rng.normal(size=1500)[data.site]
+    exact = stats.f_oneway(*data.groupby("g").y.mean().to_numpy().reshape(1500, 4))
+    found = gamlab.gam("y ~ 1 + (1 | site) + (1 | g)", data).anova().p_value["(1|site)"]
+    assert 1e-6 < exact.pvalue < 0.2
+    assert found == pytest.approx(exact.pvalue, rel=0.15)
+
+
 @pytest.mark.parametrize("groups", [60, 400])
 def test_a_strong_nested_effect_is_plain(groups):
     data, rng = grouped(groups, 8)
