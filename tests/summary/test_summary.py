@@ -110,9 +110,9 @@ def test_separation_and_a_failure_to_converge_are_flagged(model):
 
 def test_a_local_term_is_tested_against_its_line(data):
     line_fit, curve = gamlab.gam("y ~ x", data), gamlab.gam("y ~ s(x, df=4)", data)
-    summary = curve.summary()
-    df, statistic = summary.smooth.iloc[0, 1:3]
-    assert df * statistic == pytest.approx((line_fit.deviance - curve.deviance) / curve.scale)
+    summary, df = curve.summary(), curve.edf.iloc[0] - 1
+    statistic = (line_fit.deviance - curve.deviance) / df / curve.scale
+    assert list(summary.smooth.iloc[0, 1:3]) == pytest.approx([df, statistic])
     assert "backfitting" in line(summary, "Method") and "nonlinear part" in summary.notes[0]
 
 
