@@ -106,8 +106,6 @@ def _notes(model: FittedModel, r_fit: RFit, gap: float) -> Iterator[str]:
     yield from remarks(model)
     if WEIGHTS in model.variables and fit.family.mgcv_likelihood_copies_rows:
         yield "mgcv's log likelihood and AIC count the weights as copies of rows, and gamlab's as precisions."
-    if r_fit.package == "gam":
-        yield "gamlab tests the local terms on more degrees of freedom than R, whose tests reject too often."
     if group_variances(model):
         yield (
             "Beside random effects, gamlab's p-values take Satterthwaite's degrees of freedom, and its test "

@@ -38,22 +38,10 @@ def test_fits_and_tests_are_those_of_r(case):
     assert_allclose(model.deviance, case["deviance"], rtol=1e-3)
     assert_allclose(model.df_resid, case["df_resid"], atol=0.01)
     assert model.history.iloc[-1] == model.deviance
-    edf, df, statistic = model.summary().smooth[["edf", "ref_df", "statistic"]].to_numpy().T
-    # R refers the same sum of squares to fewer degrees of freedom.
-    assert_allclose(edf - 1, case["nonlinear_df"], atol=0.06)
-    assert_allclose(statistic * (df / (edf - 1) if model.use_t else 1), case["statistic"], rtol=0.01)
-
-
-@pytest.mark.parametrize(
-    "term", ["s(x, df=4)", "lo(x, span=0.3)", "smooth(x, method='polynomial', degree=3)"]
-)
-def test_the_df_of_a_test_are_what_the_smoother_takes_off_noise(term):
-    x = np.linspace(0, 1, 50)
-    models = [gamlab.gam(f"y ~ {term}", {"x": x, "y": y}) for y in np.eye(50)]
-    hat = np.array([model.fittedvalues for model in models])
-    assert models[0].summary().smooth.ref_df.iloc[0] == pytest.approx(
-        2 * hat.trace() - (hat**2).sum() - 2, rel=0.08
-    )
+    df, statistic, p_value = model.summary().smooth[["ref_df", "statistic", "p_value"]].to_numpy().T
+    assert_allclose(df, case["nonlinear_df"], atol=0.06)
+    assert_allclose(statistic, case["statistic"], rtol=0.01)
+    assert_allclose(p_value, case["p_value"], rtol=0.05, atol=1e-8)
 
 
 @pytest.mark.filterwarnings("ignore:With 3 variables")

@@ -24,7 +24,7 @@ from gamlab.fitting.penalized_estimates import fletcher_scale
 from gamlab.fitting.settings import Settings
 from gamlab.fitting.smoothing_parameters import SmoothingParameters
 from gamlab.matrix.builder import MatrixBuilder
-from gamlab.terms.local import NO_DF, LocalTerm
+from gamlab.terms.local import LocalTerm
 
 #: Rounds of choosing smoothness and backfitting end when one moves the fit by this sum of squares, in scales.
 ROUND_TOLERANCE = 1e-3
@@ -78,14 +78,13 @@ class LocalFit:
         scoring, surrogate = self.scoring, self._surrogate()
         eta = scoring.eta(scoring.point)
         covariance, edf, edf1 = surrogate.uncertainty(self.chosen)
-        surplus = [max(float((edf1 - edf)[columns].sum()), 0) for columns in surrogate.columns]
         for term, columns, line in zip(self.terms, surrogate.columns, self.lines, strict=True):
             shared = self.linear.coordinates.aliased[line].sum() * term.has_line
             edf[columns] = edf1[columns] = (term.df - shared) / len(edf[columns])
         total_df, aliased = float(edf.sum()), np.zeros(len(edf), dtype=bool)
         scale = self._scale(eta, total_df, searched)
         added, tests = allow_for_choice(surrogate, self.chosen, scoring.working_response, scale)
-        design = self._shown(surrogate, tests, surplus)
+        design = self._shown(surrogate, tests)
         smoothing = replace(SmoothingParameters.of(design, self.settings.sp), values=self.chosen)
         aliased[: design.parametric_size] = self.linear.coordinates.aliased[: design.parametric_size]
         method, score = self._prediction_error(total_df)
@@ -115,19 +114,13 @@ class LocalFit:
         fit = _with_search(fit, searched) if searched else fit
         return Estimates(design, fit.widened(added) if tests else fit, self.rows.training(eta))
 
-    def _shown(self, surrogate: Surrogate, tests: dict[int, AdaptiveTests], surplus: list[float]) -> Design:
-        """The design in which local terms keep their stand-ins' columns, and have no smoothing parameters.
-
-        A smoother L takes ``tr(2L - L'L)`` scales off the squares of pure noise, so its test needs that many
-        degrees of freedom. Each stand-in gives their `surplus` over tr L.
-        """
+    def _shown(self, surrogate: Surrogate, tests: dict[int, AdaptiveTests]) -> Design:
+        """The design in which local terms keep their stand-ins' columns, and have no smoothing parameters."""
         shown = {}
         for index, (term, one) in enumerate(zip(self.fitted_terms(), surrogate.stand_ins, strict=True)):
             curve = term.curve
             if curve and (test := tests.get(index)):
                 curve = replace(curve, bends_test=test.bends, whole_test=test.whole)
-            elif curve and curve.nonlinear_df >= NO_DF:
-                curve = replace(curve, nonlinear_df=curve.nonlinear_df + surplus[index])
             shown[term.call] = replace(
                 term,
                 curve=curve,
