@@ -30,7 +30,7 @@ def aic_obstacle(models: Sequence[FittedModel]) -> str | None:
     if not all(family.has_distribution for family in families) and len({one.label for one in families}) > 1:
         return "their families define the likelihood in different ways"
     is_weighted = all(WEIGHTS in model.variables for model in models)
-    if is_weighted and len({family.weights_are for family in families}) > 1:
+    if is_weighted and len({family.weights_are or family.label for family in families}) > 1:
         return "their families read the weights in different ways"
     return None
 

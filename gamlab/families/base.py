@@ -104,10 +104,8 @@ class Family(Saved, ABC):
     mgcv_takes_weights: ClassVar[bool] = True
     #: Whether a weight multiplies the row's loss, so that a row of weight two can stand for two rows.
     weights_multiply_loss: ClassVar[bool] = True
-    #: What its likelihood takes weights for: "copies" of rows, or "precisions".
-    weights_are: ClassVar[str] = "copies"
-    #: Whether mgcv's ``logLik`` takes them for copies, though its fit takes them for precisions.
-    mgcv_likelihood_copies_rows: ClassVar[bool] = False
+    #: What its likelihood takes weights for: "copies" of rows, "precisions", or None if fitting differs.
+    weights_are: ClassVar[str | None] = "copies"
     #: Whether its residuals can have AR(1) errors, given one predictor.
     allows_serial_errors: ClassVar[bool] = True
     #: If no predictor's inverse link gives the mean, the scale on which limits for the mean are formed.

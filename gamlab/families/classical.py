@@ -17,6 +17,7 @@ from gamlab.families.base import Distribution, Family, Observations, learned, qu
 from gamlab.families.exponential import ExponentialFamily, Means, Slope, normal_saturated
 from gamlab.families.links import LINKS, POWER_LINKS
 from gamlab.families.numerics.special import (
+    LOG_2PI,
     log_peak_probability,
     poisson_divergence,
     positive_quantile,
@@ -194,8 +195,7 @@ class QuasiPoisson(Quasi, Poisson):
 class PositiveFamily(PowerVariance):
     """A family of positive responses."""
 
-    weights_are = "precisions"
-    mgcv_likelihood_copies_rows = True
+    weights_are = None
 
     def validate(self, frames: Partitions[Frame], response: Variable) -> None:
         require_positive(frames, response, self.name, "tw")
@@ -232,6 +232,11 @@ class Gamma(PositiveFamily):
         correction = copies * np.array([-stirling_error(shape).sum(), first.sum(), -second.sum()])
         return normal_saturated(observed, 2 * np.pi * scale, -observed.log_y_sum) + correction
 
+    def log_likelihood(self, observed: Observations, eta: Array, scale: float) -> float:
+        # mgcv's logLik counts a weight as copies of the row, though its criteria count it as a precision.
+        peak = -(LOG_2PI + np.log(scale)) / 2 - stirling_error(1 / scale) - np.log(observed.y)
+        return observed.total(peak - self._half_deviance(observed, self._means(eta)) / scale)
+
     def distribution(self, eta: Array, weights: Array, scale: float) -> Distribution:
         return scipy.stats.gamma(weights / scale, scale=self.mean(eta)[0] * scale / weights)
 
@@ -263,10 +268,9 @@ class InverseGaussian(PositiveFamily):
         return normal_saturated(observed, 2 * np.pi * scale, -1.5 * observed.log_y_sum)
 
     def criterion_log_likelihood(self, observed: Observations, eta: Array, scale: float) -> float:
-        # mgcv takes D = nφ. Of the estimates of φ, only REML's and ML's come close to that: Pearson's can be
-        # several times D / n.
-        value, slope, _ = self.saturated(observed, scale)
-        return float(value + slope)  # the slope in log φ is -n / 2
+        # mgcv counts weights as copies, and takes D = φ Σw. Of the estimates of φ, only REML's and ML's come
+        # close to that: Pearson's can be several times D / n.
+        return -0.5 * observed.total(1 + LOG_2PI + np.log(scale) + 3 * np.log(observed.y))
 
     def mgcv_difference(self, method: str) -> str | None:
         note = "Under GCV, mgcv's log likelihood and AIC for inverse.gaussian do not use the deviance."

@@ -6,8 +6,7 @@ effects o count as random, and all else as fixed. With ``C = [(H + S)₁₁ + H�
 variables, weighted by the eigenvalues of ``Cₜₜ⁻¹ [V (H + Sₒ) V]ₜₜ``.
 
 Any C gives a valid test, but that one stresses the directions that t shares with o. If t is nested in o,
-those say nothing of t. So where t has groups, the effects of other groups stay out of o in C, which
-integrates them out.
+those say nothing of t. So the effects of coarser groups stay out of o in C, which integrates them out.
 """
 
 from __future__ import annotations
@@ -64,7 +63,7 @@ class VarianceTests:
         fit, own = self._model.fit, self._coefficients[term.columns]
         precisions = np.zeros(len(self._coefficients))
         for other, penalty in self._random.items():
-            if other is not term and _groups(term) in (None, _groups(other)):
+            if other is not term and not self._is_nested(term, other):
                 precisions[other.columns] = penalty.diagonal()
         if not fit.structure.factors:
             return self._exact(
@@ -101,6 +100,18 @@ class VarianceTests:
         df = self._denominator_df(term, lambda z: root.T @ (root @ z), root)
         p_value = weighted_chisq_sf(statistic, weights, df)
         return term_test(statistic, len(weights), p_value, self._model.test_df)
+
+    def _is_nested(self, term: SmoothTerm, other: SmoothTerm) -> bool:
+        """Whether each of its groups lies within one of the coarser groups of another term.
+
+        Any value v of those is then constant in each of its own, where ``Σ w Σ w v² = (Σ w v)²``.
+        """
+        count, width = _group_count(other), other.component.width
+        if not 0 < count < _group_count(term):
+            return False
+        powers = np.vander(np.repeat(np.cos(np.arange(count)), width), 3)
+        squares, sums, totals = (self._model.fit.information @ self._embedded(other, powers))[term.columns].T
+        return bool((np.abs(squares * totals - sums**2) <= _NEGLIGIBLE * np.square(totals).max()).all())
 
     def _denominator_df(self, term: SmoothTerm, precision: Operator, root: Array | None = None) -> int | None:
         """Fewer than the residual ones, if the null variance is mostly that of other random effects.
@@ -193,9 +204,8 @@ class VarianceTests:
         return np.hstack(list(map(operator, np.array_split(vectors, max(batches, 1), axis=1))))
 
 
-def _groups(term: SmoothTerm) -> frozenset[str] | None:
-    grouping = term.component.grouping
-    return frozenset(grouping.variables) if grouping and term.is_random else None
+def _group_count(term: SmoothTerm) -> int:
+    return term.size // term.component.width if term.component.grouping and term.is_random else 0
 
 
 def _uncorrelated(model: FittedModel, term: SmoothTerm) -> FittedModel:

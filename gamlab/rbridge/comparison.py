@@ -11,7 +11,6 @@ import pandas as pd
 
 from gamlab.arrays import Array
 from gamlab.data.frame import Frame, one_frame
-from gamlab.data.rows import WEIGHTS
 from gamlab.fitting.fitted import FittedModel
 from gamlab.fitting.mixed_responses import has_mixed_responses
 from gamlab.inference import statistics
@@ -104,12 +103,10 @@ def _notes(model: FittedModel, r_fit: RFit, gap: float) -> Iterator[str]:
     yield from (known := caveats(model))
     fit, theirs = model.fit, r_fit.results.get("criterion", np.empty(0))
     yield from remarks(model)
-    if WEIGHTS in model.variables and fit.family.mgcv_likelihood_copies_rows:
-        yield "mgcv's log likelihood and AIC count the weights as copies of rows, and gamlab's as precisions."
     if group_variances(model):
         yield (
             "Beside random effects, gamlab's p-values take Satterthwaite's degrees of freedom, and its test "
-            "of an effect integrates out those of other groups."
+            "of a nested effect integrates out the coarser one."
         )
     if has_mixed_responses(model.design, fit.family):
         yield "Beside random effects, gamlab estimates the covariance of mvn by REML, so the fits differ."

@@ -172,10 +172,6 @@ def cause(case, model, want, found, gap):
         found.remove("aic")
         if not found:
             return "log likelihood of inverse.gaussian under GCV"
-    if "aic" in found and "weights" in case.options and model.family.mgcv_likelihood_copies_rows:
-        found.remove("aic")
-        if not found:
-            return "log likelihood with weights as precisions"
     if found == {"p-value"} and group_variances(model):
         return "tests that count the groups"
     if has_mixed_responses(model.fitted.design, model.family):

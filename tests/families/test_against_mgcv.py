@@ -71,14 +71,6 @@ def test_log_likelihood(fit):
     if fit.family.name == "multinom":
         # mgcv's value is too large by one for each row in the first category.
         expected -= np.count_nonzero(fit.observed.y == 0)
-    if fit.weights and fit.family.mgcv_likelihood_copies_rows:
-        rows = zip(fit.observed.y, fit.observed.weights, fit.eta.T, strict=True)
-        one = fit.family.criterion_log_likelihood
-        found = sum(
-            w * one(Observations(np.array([y]), np.ones(1)), eta[:, None], scale) for y, w, eta in rows
-        )
-        assert_allclose(found, expected, rtol=1e-7)
-        return
     assert_allclose(fit.family.criterion_log_likelihood(fit.observed, fit.eta, scale), expected, rtol=1e-7)
 
 

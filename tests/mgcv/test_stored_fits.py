@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pytest
 from pytest import approx
-from scipy import stats
 
 from tests.mgcv.cases import CASES, PROBES, STORED
 from tests.mgcv.live import with_mvn_constants
@@ -50,11 +49,6 @@ def test_measures_of_fit(pair):
     aic = np.nan if want["aic"] is None else want["aic"] + 2 * excess
     if name == "known scale":  # mgcv's value there ignores the residuals
         aic = model.nobs * np.log(np.pi) + want["deviance"] / 0.5 + 2 * (model.nobs - model.df_resid)
-    if name == "Gamma":  # mgcv's counts the weights as copies
-        y, mu, w = CASES[name].data.y, model.fittedvalues, CASES[name].data.w
-        scale = model.fitted.fit.criterion_scale
-        aic += 2 * (w @ stats.gamma.logpdf(y, 1 / scale, scale=mu * scale))
-        aic -= 2 * stats.gamma.logpdf(y, w / scale, scale=mu * scale / w).sum()
     slack = 0.5 if name.startswith("mvn") else 0.02  # mgcv corrects it by an inexact curvature
     if not name.startswith(("cnorm", "clog")):  # mgcv's is wrong there; test_censoring.py checks ours
         assert model.aic == approx(aic, abs=slack, nan_ok=True)
