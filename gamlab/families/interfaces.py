@@ -36,8 +36,8 @@ class MultivariateFamily(Family):
     """Several responses, whose covariance Σ is that of their residuals."""
 
     @abstractmethod
-    def at_residuals(self, outcomes: Partitions[Any]) -> Self:
-        """The family whose covariance is that of these residuals."""
+    def at_residuals(self, outcomes: Partitions[Any], stretch: Array | None = None) -> Self:
+        """The family whose covariance Σ is that of these residuals, times any `stretch` on both sides."""
 
     @property
     @abstractmethod

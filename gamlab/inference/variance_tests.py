@@ -4,6 +4,9 @@ Wood (2013), "A simple test for random effects in regression models", Biometrika
 effects o count as random, and all else as fixed. With ``C = [(H + S)₁₁ + H₁ₒ Sₒ⁻¹ Hₒ₁]⁻¹`` and
 ``V = (H + S)⁻¹``, the statistic of a term t is ``βₜ' Cₜₜ⁻¹ βₜ / φ``. Under the null it is a sum of χ²₁
 variables, weighted by the eigenvalues of ``Cₜₜ⁻¹ [V (H + Sₒ) V]ₜₜ``.
+
+Any C gives a valid test, but that one stresses the directions that t shares with o. If t is nested in o,
+those say nothing of t. So the effects of coarser groups stay out of o in C, which integrates them out.
 """
 
 from __future__ import annotations
@@ -17,6 +20,7 @@ import numpy as np
 from gamlab.arrays import Array
 from gamlab.fitting.coordinates import Coordinates, penalized_gram
 from gamlab.fitting.fitted import FittedModel
+from gamlab.inference.few_groups import group_variances, pooled_df
 from gamlab.inference.large_forms import deflated_sf, probed_sf
 from gamlab.inference.robust import excess_covariance
 from gamlab.inference.wald import UNTESTABLE, TermTest, term_test, whole_df
@@ -31,6 +35,7 @@ _NEGLIGIBLE = 1e-11
 _ALWAYS_EXACT, _EXACT, _TINY = 100, 1000, 1e-12
 #: The most entries in the dense matrix that joins the other random effects to the fixed terms.
 _MOST_JOINED = 20 * TERM_ENTRIES
+_PROBES = 8
 
 Operator = Callable[[Array], Array]
 
@@ -38,7 +43,8 @@ Operator = Callable[[Array], Array]
 class VarianceTests:
     """The tests of one model, which share some products. All is in orthogonalized coefficients."""
 
-    def __init__(self, model: FittedModel) -> None:
+    def __init__(self, model: FittedModel, estimated: FittedModel | None = None) -> None:
+        """`estimated` is the original fit, if `model` has other smoothing parameters."""
         design, fit = model.design, model.fit
         self._model, self._coefficients = model, design.orthogonalized(fit.coefficients)
         self._inverse = fit.inverse_hessian(design)
@@ -47,17 +53,18 @@ class VarianceTests:
         self._random = {
             term: fit.smoothing.penalty_of(design, term) for term in design.smooth if term.effect_names
         }
-        self._df = whole_df(model.test_df)
+        self._estimated = estimated or model
 
     def of(self, term: SmoothTerm) -> TermTest:
-        tests = VarianceTests(_uncorrelated(self._model, term)) if term.angles else self
+        tests = VarianceTests(_uncorrelated(self._model, term), self._model) if term.angles else self
         return tests._test(term)
 
     def _test(self, term: SmoothTerm) -> TermTest:
         fit, own = self._model.fit, self._coefficients[term.columns]
         precisions = np.zeros(len(self._coefficients))
         for other, penalty in self._random.items():
-            precisions[other.columns] = penalty.diagonal() * (other is not term)
+            if other is not term and not self._is_nested(term, other):
+                precisions[other.columns] = penalty.diagonal()
         if not fit.structure.factors:
             return self._exact(
                 term, conditional_root(self._inverse, fit.information, precisions, term.columns)
@@ -66,7 +73,11 @@ class VarianceTests:
         if term.size > _ALWAYS_EXACT and (cells := term.size // term.component.width) > 1:
             statistic = float(own @ precision(own[:, None])[:, 0]) / fit.scale
             estimates = (deflated_sf if term.sparse_penalty else probed_sf)(
-                statistic, lambda z: precision(self._null(term, z)), cells, term.size, self._df
+                statistic,
+                lambda z: precision(self._null(term, z)),
+                cells,
+                term.size,
+                self._denominator_df(term, precision),
             )
             p_value = next(estimates)
             if p_value < _TINY or term.size > _EXACT:
@@ -86,17 +97,55 @@ class VarianceTests:
         if not len(weights := weights[weights > floor]):
             return UNTESTABLE  # unpenalized terms span it
         statistic = float(np.square(root @ self._coefficients[term.columns]).sum()) / self._model.fit.scale
-        p_value = weighted_chisq_sf(statistic, weights, self._df)
+        df = self._denominator_df(term, lambda z: root.T @ (root @ z), root)
+        p_value = weighted_chisq_sf(statistic, weights, df)
         return term_test(statistic, len(weights), p_value, self._model.test_df)
+
+    def _is_nested(self, term: SmoothTerm, other: SmoothTerm) -> bool:
+        """Whether each of its groups lies within one of the coarser groups of another term.
+
+        Any value v of those is then constant in each of its own, where ``Σ w Σ w v² = (Σ w v)²``.
+        """
+        count, width = _group_count(other), other.component.width
+        if not 0 < count < _group_count(term):
+            return False
+        powers = np.vander(np.repeat(np.cos(np.arange(count)), width), 3)
+        squares, sums, totals = (self._model.fit.information @ self._embedded(other, powers))[term.columns].T
+        return bool((np.abs(squares * totals - sums**2) <= _NEGLIGIBLE * np.square(totals).max()).all())
+
+    def _denominator_df(self, term: SmoothTerm, precision: Operator, root: Array | None = None) -> int | None:
+        """Fewer than the residual ones, if the null variance is mostly that of other random effects.
+
+        It needs traces of products with ``Cₜₜ⁻¹``: exact ones from a small `root`, or else by random signs.
+        """
+        design = self._model.design
+        if not (
+            group_variances(self._estimated)
+            and any(one.is_random for one in design.smooth if one is not term)
+        ):
+            return whole_df(self._model.test_df)
+        if root is not None and design.size * len(root) <= _MOST_JOINED:
+            moves = partners = self._moves(term, root.T)
+        else:
+            signs = np.random.default_rng(0).choice([-1.0, 1.0], (term.size, _PROBES))
+            moves, partners = self._moves(term, signs), self._moves(term, precision(signs))
+        total = float(np.vdot(partners, self._null_variance(term, moves)))
+        return whole_df(pooled_df(self._estimated, moves, total, [term], partners))
+
+    def _moves(self, term: SmoothTerm, vectors: Array) -> Array:
+        return self._inverse @ self._embedded(term, vectors)
 
     def _null(self, term: SmoothTerm, vectors: Array) -> Array:
         """The product with ``[V (H + Sₒ) V]ₜₜ``."""
-        moves = self._inverse @ self._embedded(term, vectors)
+        return (self._inverse @ self._null_variance(term, self._moves(term, vectors)))[term.columns]
+
+    def _null_variance(self, term: SmoothTerm, moves: Array) -> Array:
+        """The product with ``H + Sₒ``."""
         product = self._model.fit.information @ moves
         for other, penalty in self._random.items():
             if other is not term:
                 product[other.columns] += penalty @ moves[other.columns]
-        return (self._inverse @ product)[term.columns]
+        return product
 
     def _precision(self, term: SmoothTerm, precisions: Array) -> Operator:
         """The product with ``Cₜₜ⁻¹``, which is the Schur complement of the fixed columns f in ``C⁻¹``."""
@@ -153,6 +202,10 @@ class VarianceTests:
     def _in_batches(self, operator: Operator, vectors: Array) -> Array:
         batches = -(-vectors.shape[1] * len(self._coefficients) // (4 * TERM_ENTRIES))
         return np.hstack(list(map(operator, np.array_split(vectors, max(batches, 1), axis=1))))
+
+
+def _group_count(term: SmoothTerm) -> int:
+    return term.size // term.component.width if term.component.grouping and term.is_random else 0
 
 
 def _uncorrelated(model: FittedModel, term: SmoothTerm) -> FittedModel:
