@@ -261,6 +261,13 @@ def test_the_criterion_does_not_rest_on_where_irls_left_an_outlier_s_vanishing_w
     assert_allclose(dense.criterion, case.fit(sp=dense.sp).criterion, atol=0.05)
 
 
+def test_rounding_gives_no_direction_a_negative_edf():
+    case, _ = random_case(11038)  # Two outliers leave three of a tensor's directions without any rows.
+    for path in PATHS:
+        model = fit_by(path, case.formula, case.data, sp=np.exp([-55.4, -54.6, 7.8]), **case.options)
+        assert model.edf.iloc[0] > 15.99
+
+
 @pytest.mark.parametrize("seed", [9297, 9998])
 def test_the_order_of_restarts_does_not_choose_among_minima_of_ubre(seed):
     case, _ = random_case(seed)

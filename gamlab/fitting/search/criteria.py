@@ -131,10 +131,13 @@ class LocalCriterion(ABC):
     def __call__(self, x: Array) -> Evaluation | None:
         """Evaluate it, or return None where it does not exist."""
         try:
-            evaluation = self._evaluate(x)
+            with np.errstate(over="ignore", invalid="ignore"):  # V can overflow under complete separation
+                evaluation = self._evaluate(x)
         except np.linalg.LinAlgError:
             return None
-        return evaluation if evaluation and math.isfinite(evaluation.value) else None
+        return (
+            evaluation if evaluation and math.isfinite(evaluation.value + evaluation.hessian.sum()) else None
+        )
 
     def trace_inverse(self, penalty: Penalty) -> tuple[Covariance, float]:
         """The V in the criterion's trace or determinant, and ``log|V⁻¹|``."""

@@ -33,9 +33,9 @@ _RHO_STEP, _THETA_STEP = 1e-2, 1e-3
 #: Beyond so many rows for each coefficient, the first penalty is softer, by up to this factor.
 _AMPLE_ROWS, _SOFTEST = 50, 1000
 #: The squared drift of the determinant is at most about the gain of IRLS, unless some weights are vanishing.
-_UNSETTLED, _LEAST_DRIFT = 1e3, 1e-3
+_UNSETTLED, _LEAST_DRIFT = 1e3, 1e-5
 #: Each step takes a factor of e off a vanishing weight, so these take it from IRLS's tolerance to rounding.
-_SETTLING_STEPS = 25
+_SETTLING_STEPS, _DRIFT_GROWTH = 15, 1.05
 #: The leverages in the derivative of the weights: the iterate's own, which take a second pass; those that the
 #: last local criterion predicts; or none, which leaves the derivative out unless θ needs it.
 Leverages = Literal["own", "predicted", "none"]
@@ -65,15 +65,15 @@ class Iterate:
         return self.point.gain(solution.penalty, solution.step, solution.force) / self.at.scale
 
     @property
-    def is_unsettled(self) -> bool:
-        """Whether one more IRLS step would move the trace or determinant far more than the loss.
+    def drift(self) -> float:
+        """How far one more IRLS step would move half the trace or log determinant, through the weights."""
+        sensitivity = self.point.sensitivity
+        return abs(float(sensitivity.through_weights @ self.at.solution.step)) / 2 if sensitivity else 0.0
 
-        A far outlier does that as its weight vanishes: its leverage stays high while its loss is long gone.
-        """
-        if not self.point.sensitivity:
-            return False
-        drift = float(self.point.sensitivity.through_weights @ self.at.solution.step) / 2
-        return drift**2 > max(_UNSETTLED * self.irls_gain, _LEAST_DRIFT**2)
+    @property
+    def is_unsettled(self) -> bool:
+        """Whether the drift is far beyond the gain, as when a row's weight vanishes but not its leverage."""
+        return (drift := self.drift) > _LEAST_DRIFT and drift**2 > _UNSETTLED * self.irls_gain
 
     def with_correction(self, at: Evaluation) -> Evaluation:
         if self.correction is None:
@@ -177,12 +177,14 @@ class Stepper:
         current, rho = first, first.at.x[: self.penalties.count]
         for _ in range(_SETTLING_STEPS):
             if not current.is_unsettled:
-                return current
+                break
             point = self.objective.approximate(current.at.solution.coefficients, first.point.theta)
             if not (point and (later := self.iterate(point, rho, True, first.at.scale, "own"))):
                 break
+            if later.drift > _DRIFT_GROWTH * current.drift:  # it only falls, until rounding takes over
+                break
             current = later
-        return first
+        return current if current.drift < self.control.likelihood_margin else first
 
     def refined(self, current: Iterate) -> Iterate:
         refined = current if current.is_refined else self.move(current, current.at)
