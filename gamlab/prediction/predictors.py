@@ -13,7 +13,7 @@ from gamlab.data.frame import Frame
 from gamlab.data.partitions import LocalPartitions
 from gamlab.errors import GamlabError
 from gamlab.families.response import prior_weights
-from gamlab.fitting.fitted import FittedModel
+from gamlab.fitting.fitted import Fit, FittedModel
 from gamlab.limits import TERM_ENTRIES, rows_at_once
 from gamlab.linalg import BorderedEntries, Covariance, DenseGram
 from gamlab.matrix.builder import MatrixBuilder
@@ -27,6 +27,8 @@ from gamlab.threads import single_blas
 BATCH_ROWS = 250_000
 #: Up to this many rows, setting up blocks costs more than they save.
 FEW_ROWS = 100
+#: An inflation of a variance that is harmless in the fit, but that the stored columns can multiply by 1e5.
+_INFLATED = 1e6
 
 
 def find_terms(model: FittedModel, labels: str | Iterable[str] | None) -> list[Term]:
@@ -112,13 +114,19 @@ def _by_blocks(
             builder = MatrixBuilder(LocalPartitions([batch]))
             matrix = design.matrix(builder, unused, reused=False)
             spread: DenseGram | BorderedEntries | Covariance | None = None
-            if covariance and fit.information.is_rotated:  # too ill conditioned to be multiplied out
+            if covariance and _is_ill_conditioned(fit, covariance):
                 spread = matrix.stored.outer_covariance(covariance)
             elif covariance:
                 spread = covariance.matrix.selected_entries(matrix.stored)
             parts += matrix.parts.gather(partial(_predict, matrix.stored.outer(beta), spread))
     eta, variances = (np.concatenate(own, axis=-1) for own in zip(*parts, strict=True))
     return eta, variances
+
+
+def _is_ill_conditioned(fit: Fit, covariance: Covariance) -> bool:
+    """Whether variances would lose digits if the covariance's root were multiplied out."""
+    inflation = fit.information.diagonal() * covariance.diagonal() / fit.scale
+    return fit.information.is_rotated or inflation.max() > _INFLATED
 
 
 def _predict(

@@ -261,6 +261,17 @@ def test_the_criterion_does_not_rest_on_where_irls_left_an_outlier_s_vanishing_w
     assert_allclose(dense.criterion, case.fit(sp=dense.sp).criterion, atol=0.05)
 
 
+def test_standard_errors_of_many_rows_are_those_of_a_few():
+    case, _ = random_case(11938)  # Its cross-product is just well enough conditioned to need no rotation.
+    model = fit_by("dense", case.formula, case.data, case.family)
+    many, few = (model.predict(rows, type="link", se_fit=True).se for rows in (case.data, case.data[:100]))
+    assert_allclose(many[:100], few, rtol=1e-6)
+
+
+def test_an_outlier_s_spread_returns_from_beyond_the_cap_of_its_link():
+    assert random_case(11899)[0].fit().converged
+
+
 def test_rounding_gives_no_direction_a_negative_edf():
     case, _ = random_case(11038)  # Two outliers leave three of a tensor's directions without any rows.
     for path in PATHS:

@@ -97,7 +97,8 @@ class GaussianLocationScale(PlainFloor):
         s_1, square = s * (1 - s), tau * tau
         misfit = [excess * excess / 2, excess * mu_1, mu_1 * mu_1 + excess * mu_2]
         precision = [square, -2 * s * square, (4 * s * s - 2 * s_1) * square]
-        log_sd = [-np.log(tau), s, s_1]
+        # The link caps σ, which a far outlier can reach. The loss must go on rising, as its slope says.
+        log_sd = [np.maximum(-np.log(tau), eta[1]), s, s_1]
         if order == 3:
             misfit.append(3 * mu_1 * mu_2 + excess * next(mu_slopes))
             log_sd.append(s_1 * (1 - 2 * s))
