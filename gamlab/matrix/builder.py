@@ -146,7 +146,9 @@ class MatrixBuilder:
         if margin not in self._pieces:
             from gamlab.matrix.piece_sums import PieceSums
 
-            self._pieces[margin] = PieceSums.of(table, self._batches.map(margin.covariates))
+            # These passes are so light that only whole batches repay a thread.
+            frames = self._batches if self.size > _BATCH_ROWS else self.frames
+            self._pieces[margin] = PieceSums.of(table, frames.map(margin.covariates))
         return self._pieces[margin]
 
     def _alone(self, component: Component) -> tuple[Callable[[Frame], Rows], Array]:

@@ -6,6 +6,7 @@ Seven sums of powers for each piece cost far less than evaluating every function
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -28,8 +29,9 @@ class PieceSums:
 
     @classmethod
     def of(cls, table: CubicTable, values: Partitions[Array]) -> PieceSums:
-        breaks, buckets, values = table.breaks, table.buckets, values.map(lambda x: for_kernels(x, len(x)))
-        return cls(table, values, values.total(lambda x: _power_sums(x, breaks, buckets)))
+        breaks, buckets = table.breaks, table.buckets
+        powers = values.total(lambda x: _power_sums(for_kernels(x, len(x)), breaks, buckets))
+        return cls(table, values, powers)
 
     def _cubics(self, transform: Array | None) -> Array:
         taylor = self.table.taylor
@@ -50,7 +52,8 @@ class PieceSums:
         breaks, buckets, cubics = self.table.breaks, self.table.buckets, self._cubics(transform)
         reach = (np.abs(cubics).reshape(-1, cubics.shape[2]) @ np.ones(cubics.shape[2])).reshape(-1, RUN)
         bounds = np.polynomial.polynomial.polyval(np.diff(breaks), reach.T, tensor=False)
-        return self.values.reduce(lambda x: _row_norm(x, breaks, buckets, cubics, bounds), max)
+        norm = partial(_row_norm, breaks=breaks, buckets=buckets, cubics=cubics, bounds=bounds)
+        return self.values.reduce(lambda x: norm(for_kernels(x, len(x))), max)
 
 
 @kernel
