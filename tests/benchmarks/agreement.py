@@ -172,7 +172,7 @@ def cause(case, model, want, found, gap):
         found.remove("aic")
         if not found:
             return "log likelihood of inverse.gaussian under GCV"
-    if found == {"p-value"} and group_variances(model):
+    if found == {"p-value"} and group_variances(model.fitted):
         return "tests that count the groups"
     if has_mixed_responses(model.fitted.design, model.family):
         return "covariance of mvn by REML"
