@@ -57,6 +57,7 @@ class Unshrinking:
         rows, moves = (_random_rows(self.model, one, size) for one in (parts, rates))
         h, h_slope = np.zeros((2, *shift.shape))
         h[0] = self.spread.variances(rows)
+        shift, shift_slope = shift * (h[0] > 0), shift_slope * (h[0] > 0)  # a new group is the typical one
         if moves.nnz:
             h_slope[0] = (self.spread.variances(rows + moves) - self.spread.variances(rows - moves)) / 2
         if self.model.fit.family.effect_links[0].is_log:

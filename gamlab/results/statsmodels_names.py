@@ -13,7 +13,8 @@ from gamlab.errors import GamlabError
 from gamlab.frame.variables import Variables
 from gamlab.inference import hypotheses, statistics
 from gamlab.inference.constant import has_constant
-from gamlab.inference.wald import parametric_test
+from gamlab.inference.few_groups import group_variances, joint_df
+from gamlab.inference.wald import estimable_columns, parametric_test
 from gamlab.results.checks import Checks
 from gamlab.results.margins import Margins
 from gamlab.results.predictions import Predictions
@@ -128,9 +129,14 @@ class StatsmodelsNames(Checks, Margins, Predictions, SerialResults):
         table = pd.DataFrame(np.array(list(tests.values())), list(tests), table.columns[1:]).rename(
             columns=names
         )
-        table = table[["statistic", *names.values()]].assign(
-            **{"df_denom": model.test_df} if self.use_t else {}
-        )
+        table = table[["statistic", *names.values()]]
+        if self.use_t and group_variances(model):  # each has its own, and a smooth's is not kept
+            own = {
+                one.label: joint_df(model, estimable_columns(model, one)) for one in model.design.parametric
+            }
+            table["df_denom"] = pd.Series(own, dtype=float)
+        elif self.use_t:
+            table["df_denom"] = model.test_df
         return WaldTestResults(None, "F" if self.use_t else "chi2", None, table=table)
 
     def get_influence(self) -> Influence:

@@ -132,7 +132,11 @@ class MarginalEffects:
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """The lower and the upper limit of each."""
-        reach = critical_value(alpha, self._df) * self.margeff_se
+        # The error behind the test can be wider than the standard error.
+        errors = np.divide(
+            self.margeff, self.tvalues, out=self.margeff_se.copy(), where=abs(self.tvalues) > 0
+        )
+        reach = critical_value(alpha, self._df) * errors
         return np.column_stack([self.margeff - reach, self.margeff + reach])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:

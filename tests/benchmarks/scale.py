@@ -1,4 +1,4 @@
-"""How time and memory grow from one to ten million rows, and how long the first large fit spends compiling.
+"""How time and memory grow at ten times the rows or levels, and how long the first large fit compiles.
 
 Usage: python -m tests.benchmarks.scale
 Linux only. Each measurement runs in a fresh process. Exits 1 if one misses its goal.
@@ -18,6 +18,7 @@ import pandas as pd
 import gamlab
 
 FORMULA = "y ~ s(x0) + s(x1) + s(x2) + s(x3)"
+GROUPED = ["y ~ s(x0) + (1 | block/g)", "y ~ s(x0) + (1 + x1 | g)", "y ~ s(x0) + s(x1, g, bs='fs', k=5)"]
 
 
 def frame(rows):
@@ -46,6 +47,20 @@ def fit_and_predict(rows):
     return *fit, *measured(lambda: model.predict(data, se_fit=True))[1:]
 
 
+def fit_and_summarize(formula, levels):
+    """Twenty rows for each level, and ten levels in each block."""
+
+    def grouped(levels):
+        data, rng = frame(20 * levels), np.random.default_rng(1)
+        g = rng.integers(levels, size=len(data))
+        y = data.y + rng.normal(size=levels)[g] + rng.normal(size=levels)[g // 10]
+        return data.assign(y=y, g=pd.Categorical(g), block=pd.Categorical(g // 10))
+
+    str(gamlab.gam(formula, grouped(1000)).summary())
+    data = grouped(levels)
+    return measured(lambda: str(gamlab.gam(formula, data).summary()))[1:]
+
+
 def compiling():
     data = frame(20_000)
     first, second = (
@@ -66,6 +81,11 @@ def main():
     results = [in_fresh_process(fit_and_predict, rows) for rows in (10**6, 10**7)]
     for rows, result in zip((10**6, 10**7), results, strict=True):
         print("| {:,} | {:.2f} | {:.0f} | {:.2f} | {:.0f} |".format(rows, *result))
+    print("\n| Model | 10,000 levels, s | MB | 100,000 levels, s | MB |\n|---|--:|--:|--:|--:|")
+    for formula in GROUPED:
+        cells = (in_fresh_process(fit_and_summarize, formula, levels) for levels in (10**4, 10**5))
+        shown = formula.replace("|", "\\|")
+        print(f"| `{shown}` |", *("{:.2f} | {:.0f} |".format(*one) for one in cells))
     with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:
         cold, cached = in_fresh_process(compiling), in_fresh_process(compiling)
     growth = results[1][0] / results[0][0]

@@ -78,3 +78,10 @@ def test_a_local_smoother_changes_nothing():
     data = simulated("Gamma(link=log)", 100, 4)
     local, plain = (gamlab.gam(f"y ~ {x} + (1 | g)", data, "Gamma(link=log)") for x in ("lo(x)", "s(x)"))
     assert local.avg_predictions().estimate[0] == pytest.approx(plain.avg_predictions().estimate[0], rel=0.02)
+
+
+def test_new_groups_are_averaged_as_the_typical_one():
+    data = simulated("Gamma(link=log)", 200, 3)
+    model, new = gamlab.gam("y ~ x + (1 | g)", data, "Gamma(link=log)"), data.assign(g=-1)
+    with pytest.warns(gamlab.GamlabWarning):
+        assert model.avg_predictions(newdata=new).estimate[0] == pytest.approx(model.predict(new).mean())

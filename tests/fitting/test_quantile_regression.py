@@ -303,3 +303,11 @@ def test_what_a_fit_lacks_is_named(upper, three):
     ]:
         with pytest.raises(GamlabError, match=message):
             call()
+
+
+def test_one_imputed_value_leaves_counts_their_steps():
+    counts = DATA.assign(y=np.random.default_rng(1).poisson(2 + DATA.x).astype(float))
+    imputed = counts.assign(y=counts.y + 0.01 * (np.arange(len(counts)) == 0))
+    clean, other = (gamlab.gam("y ~ s(x)", one, "quantile(0.5)").bse.iloc[0] for one in (counts, imputed))
+    assert other == pytest.approx(clean, rel=0.01)
+    assert clean > 12**-0.5

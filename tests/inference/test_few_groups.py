@@ -118,3 +118,10 @@ def test_a_faint_nested_effect_has_the_evidence_of_the_exact_test():
     ratio = (((of_group - of_site) ** 2).sum() / 54) / (((data.y - of_group) ** 2).sum() / 180)
     found = gamlab.gam("y ~ 1 + (1 | site) + (1 | g)", data).anova().p_value["(1|g)"]
     assert np.log(found) == pytest.approx(stats.f.logsf(ratio, 54, 180), rel=0.25)
+
+
+def test_the_tables_under_statsmodels_names_agree_with_their_p_values():
+    model = gamlab.gam("y ~ arm + (1 | g)", grouped(8, 6)[0])
+    row, effects = model.wald_test_terms().table.loc["arm"], model.get_margeff()
+    assert stats.f.sf(row.statistic, 1, row.df_denom) == pytest.approx(row.pvalue)
+    assert np.abs(effects.conf_int(effects.pvalues[0])).min() < 1e-8

@@ -30,13 +30,15 @@ from gamlab.progress import Progress
 _MOST_LEVERAGE = 0.99
 #: Residuals below this share of the response's standard deviation count as rounding error.
 _RESOLUTION = 1e-10
+#: Responses come in steps if so many of their 100 percentiles are tied.
+_ON_STEPS = 90
 
 
 class Resolution(NamedTuple):
     """What limits the detail that the residuals show.
 
-    Below the `unit` they are rounding error. Any `commonest` response has the share `ties`, and no two others
-    are closer than the `step`. The logs of the rows' spreads have errors with the mean `spread_variance`.
+    Below the `unit` they are rounding error. Any `commonest` response has the share `ties`, and others come
+    a `step` apart. The logs of the rows' spreads have errors with the mean `spread_variance`.
     """
 
     unit: float
@@ -52,7 +54,12 @@ class Resolution(NamedTuple):
         ties = float(counts.max() - 1) / 100
         commonest = float(values[counts.argmax()]) if ties else math.nan
         unit = _RESOLUTION * math.sqrt(mean_and_variance(parts)[1])
-        step = parts.reduce(lambda part: _least_gap(np.append(part.y, values[counts > 1]), unit), min)
+        common = values[counts > 1]
+        # A few imputed values do not make counts continuous.
+        if len(common) > 1 and counts[counts > 1].sum() >= _ON_STEPS:
+            step = _least_gap(common, unit)
+        else:
+            step = parts.reduce(lambda part: _least_gap(np.append(part.y, common), unit), min)
         return cls(unit, commonest, ties, step if math.isfinite(step) else 0.0)
 
 
