@@ -78,7 +78,7 @@ def linear_predictors(
         eta, variances = _by_rows(model, frame, unused, coefficients, covariance)
     else:
         eta, variances = _by_blocks(model, frame, unused, design.orthogonalized(coefficients), covariance)
-        beyond, step = in_tails(model, frame, unused), max(TERM_ENTRIES // design.size, 1)
+        beyond, step = in_tails(model, frame, unused), rows_at_once(design.size)
         for own in (beyond[start : start + step] for start in range(0, len(beyond), step)):
             eta[:, own], dense = _by_rows(model, frame.take(own), unused, coefficients, covariance)
             if covariance:
@@ -110,11 +110,12 @@ def _by_blocks(
     design, fit, parts = model.design, model.fit, []
     with single_blas:
         covariance = covariance and covariance.masked(~design.mask(unused)).mapped(design.orthogonalized)
+        needs_root = covariance and _is_ill_conditioned(fit, covariance)
         for batch in frame.chunks(BATCH_ROWS):
             builder = MatrixBuilder(LocalPartitions([batch]))
             matrix = design.matrix(builder, unused, reused=False)
             spread: DenseGram | BorderedEntries | Covariance | None = None
-            if covariance and _is_ill_conditioned(fit, covariance):
+            if covariance and needs_root:
                 spread = matrix.stored.outer_covariance(covariance)
             elif covariance:
                 spread = covariance.matrix.selected_entries(matrix.stored)
@@ -125,8 +126,9 @@ def _by_blocks(
 
 def _is_ill_conditioned(fit: Fit, covariance: Covariance) -> bool:
     """Whether variances would lose digits if the covariance's root were multiplied out."""
-    inflation = fit.information.diagonal() * covariance.diagonal() / fit.scale
-    return fit.information.is_rotated or inflation.max() > _INFLATED
+    if fit.information.is_rotated:
+        return True
+    return (fit.information.diagonal() * covariance.diagonal() / fit.scale).max() > _INFLATED
 
 
 def _predict(
