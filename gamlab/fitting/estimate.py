@@ -14,12 +14,11 @@ from gamlab.design.design import Design
 from gamlab.errors import ConvergenceWarning, DataError, GamlabError, SeparationWarning, warn
 from gamlab.families.base import Family
 from gamlab.fitting.fitted import Estimates, FittedModel, RowCounts
-from gamlab.fitting.mixed_responses import MixedResponsesFit, has_mixed_responses
-from gamlab.fitting.penalized import PenalizedFit
+from gamlab.fitting.fitters import fitter_class
 from gamlab.fitting.quantiles.fit import fit_quantiles, for_quantiles
 from gamlab.fitting.search.control import CAUSES
 from gamlab.fitting.separation import SEPARATED, leading_terms, separated_terms
-from gamlab.fitting.serial import SerialFit, serial_design
+from gamlab.fitting.serial import serial_design
 from gamlab.fitting.settings import Settings
 from gamlab.fitting.survival import survival_design, survival_family
 from gamlab.fitting.uncertainty.edge_errors import with_edge_errors
@@ -136,8 +135,7 @@ def _fit_likelihood(
             from gamlab.fitting.backfitting.backfit import backfit
 
             return backfit(training, design, builder, family, settings, progress), {}
-        kind = SerialFit if settings.series else PenalizedFit
-        kind = MixedResponsesFit if has_mixed_responses(design, family) else kind
+        kind = fitter_class(design, family, is_serial=bool(settings.series))
         fitter = kind(design, builder, family, response, settings, progress)
         estimates, objective = fitter.estimates(fitter.search()), fitter.problem.objective
         # Concurvity would otherwise take a rough cross-product, or evaluate the bases again.

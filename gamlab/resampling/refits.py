@@ -18,7 +18,7 @@ from gamlab.families.interfaces import QuantileFamily
 from gamlab.families.response import prior_weights
 from gamlab.fitting.coordinates import Coordinates
 from gamlab.fitting.fitted import FittedModel
-from gamlab.fitting.mixed_responses import MixedResponsesFit, has_mixed_responses
+from gamlab.fitting.fitters import fitter_class
 from gamlab.fitting.penalized import PenalizedFit
 from gamlab.fitting.search.differences import Taylor
 from gamlab.fitting.search.objective import Saturated
@@ -179,8 +179,7 @@ class PenalizedRefit(Refit):
         if family.is_categorical:
             family.validate(builder.frames, model.response)
         rotate = model.fit.information.is_rotated
-        kind = SerialFit if model.fit.serial else PenalizedFit
-        kind = MixedResponsesFit if has_mixed_responses(design, family) else kind
+        kind = fitter_class(design, family, is_serial=bool(model.fit.serial))
         fitter = kind(design, builder, family, model.response, self._settings, rotate=rotate)
         coordinates = fitter.problem.coordinates
         is_alike = fitter.problem.design is model.design and (coordinates.aliased == self._aliased).all()
